@@ -1,8 +1,11 @@
 //! The hidden `unitscope helper` command, which is the entry point of every helper process.
 //!
-//! A helper is a copy of unitscope that does one task for an action, and most helpers outlive the
-//! command that starts them. This file detaches the process and dispatches to the action that owns
-//! the task. `common::spawn` is the other side, which starts a helper.
+//! A helper is a second unitscope process that does one task for an action, usually a task that
+//! must go on even if the first process exits or is killed. The first process starts it with
+//! `common::spawn`. This file detaches the helper, and dispatches to the code for the task.
+//!
+//! A helper has three names, which need not match: its variant here, its subcommand (`witness` for
+//! `Verify`), and the process name that `ps` shows (`unitscope-watch`).
 
 use std::ffi::CStr;
 use std::io::{self, Write};
@@ -44,20 +47,27 @@ impl Helper {
     /// Runs the helper in this process.
     pub fn run(&self) -> io::Result<()> {
         match self {
+            // Keeps a pipe open for a writer whose readers may die. `readers` holds their PIDs.
             Self::Drain { readers } => {
                 detach(c"unitscope-drain")?;
                 drain::helper::run(readers, announce_ready)
             }
+            // Checks and records the result of a restart or stop that may kill unitscope itself.
             Self::Verify => {
                 detach(c"unitscope-watch")?;
                 announce_ready()?;
                 detached_verifier::run()
             }
+            // A placeholder around which systemd can start a scope. It exits at the end of its
+            // input.
             Self::Hold => {
                 detach(c"unitscope-watch")?;
                 announce_ready()?;
                 io::copy(&mut io::stdin(), &mut io::sink()).map(drop)
             }
+            // The next two serve `unitscope promote`, which turns a running daemon into a service.
+            // One replaces the daemon by the service. The other starts the daemon again if that
+            // fails.
             Self::HandOver => {
                 detach_for_promotion()?;
                 announce_ready()?;
@@ -67,33 +77,42 @@ impl Helper {
                 detach_for_promotion()?;
                 rollback::run(ProcessId { pid, start_time }, announce_ready)
             }
-            // The callers of the last two helpers wait for their end, so neither detaches.
+            // Sends a journal entry for a unitscope whose command line may hold secrets, because
+            // journald records the sender's command line. The sender waits, so this does not
+            // detach.
             Self::Log => journal::send_encoded(io::read_to_string(io::stdin())?.as_bytes()),
+            // The ExecStop= of the unit that `unitscope protect` installs. It moves stray daemons
+            // out of `unit` before `unit` stops. systemd must wait for that, so this does not
+            // detach.
             Self::RescueOrphansOf { unit } => protect::helper::run(unit),
         }
     }
 }
 
-/// Turns this process into a daemon with the given name, because an agent that shuts down kills its
-/// descendants and its process group.
+/// Turns this process into a daemon with the given name. unitscope may have been started by a
+/// service such as salt-minion, which kills its descendants and its process group when it stops.
 fn detach(process_name: &CStr) -> io::Result<()> {
     close_inherited_descriptors()?;
-    nix::unistd::daemon(false, true)?;
+    // Forks, calls setsid and changes to `/`. The standard streams stay open for `announce_ready`.
+    let (keeps_directory, keeps_streams) = (false, true);
+    nix::unistd::daemon(keeps_directory, keeps_streams)?;
     Ok(rustix::thread::set_name(process_name)?)
 }
 
-/// Detaches, and survives the usual signals to end: `pkill unitscope` must not leave the daemon
-/// that is being promoted down.
+/// Detaches, and survives SIGHUP, SIGINT and SIGTERM. Otherwise `pkill unitscope` could end the
+/// helper after it has stopped the daemon and before it has started the service.
 fn detach_for_promotion() -> io::Result<()> {
     detach(c"unitscope-swap")?;
     for signal in [SIGHUP, SIGINT, SIGTERM] {
+        // Nothing reads the flag. Unlike SIG_IGN, a handler is not inherited by a daemon that the
+        // helper starts.
         signal_hook::flag::register(signal, Arc::default())?;
     }
     Ok(())
 }
 
-/// Closes every descriptor but the standard three. Whoever called unitscope may hold a lock, as
-/// flock(1) does, or wait for a pipe to close.
+/// Closes every descriptor but the standard three. The program that started unitscope may have
+/// passed on a lock, as flock(1) does, or a pipe whose closing it waits for.
 fn close_inherited_descriptors() -> io::Result<()> {
     let entries = std::fs::read_dir("/proc/self/fd")?.flatten();
     let inherited: Vec<i32> =

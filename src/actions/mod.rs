@@ -1,4 +1,4 @@
-//! The actions, which are the only code that changes the host.
+//! The actions, such as restart, move and promote, which are the only code that changes the host.
 //!
 //! An action goes through these steps: a `Request` is planned, the `Plan` is shown and confirmed,
 //! the request is planned again in case the host has changed, and only then is the plan carried
@@ -7,7 +7,7 @@
 //! Each action has a folder with a `plan.rs`, a `run.rs` and a `report.rs`. Planning and reporting
 //! are pure, and only the run side does I/O. What the actions share is in `common`. The files at
 //! this level only dispatch, so no action imports them: `plan` to the planners, this file to the
-//! run sides, `report` to the text and the JSON, and `helper` to the helper processes.
+//! run sides, `report` to the text and the JSON, and `helper` to unitscope's helper processes.
 
 pub mod common;
 pub mod helper;
@@ -34,8 +34,9 @@ use rescue::run::IfEnded;
 
 /// Carries out a confirmed plan, and returns what happened.
 ///
-/// `collector` must be the collector that `plan` was just made from. `allowed` holds the codes
-/// given with `--allow`, and `progress` is told of each step.
+/// `collector` must be the collector that `plan` was just made from. `allowed` holds the codes of
+/// the findings (the plan's warnings) that were given with `--allow`, and `progress` is told of
+/// each step.
 pub fn carry_out(
     collector: &mut Collector,
     plan: &Plan,
@@ -47,6 +48,7 @@ pub fn carry_out(
     operator.has_command_arguments = plan.request.has_command();
 
     let mut actor = Actor::new(collector, operator, interrupts.clone(), progress);
+    // If unitscope runs inside what the action ends, a SIGTERM is no request to give up.
     actor.expects_sigterm = plan.findings.iter().any(|finding| finding.code == CALLER_INSIDE);
 
     let outcome = run(&mut actor, plan);

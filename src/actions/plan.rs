@@ -1,8 +1,12 @@
 //! The request and the plan of any action, and the dispatch to each action's own planner.
+//!
+//! An orphan is a process in a service's cgroup that no longer descends from the main process, and
+//! a leftover remains from an earlier run of the unit. To rescue a process is to move it into a new
+//! scope, so that its old unit's stop spares it. A finding is a warning with a code and a fix.
 
 use std::collections::BTreeSet;
 
-use super::common::plan::{LoudFinding, Planned};
+use super::common::plan::{Planned, WarningKey};
 use super::common::targets::Target;
 use super::common::{plan as common, policy};
 use super::job::batch::plan::{BatchEssence, BatchPlan, BatchRequest};
@@ -29,18 +33,18 @@ pub enum Request {
     /// Put the members of a scope that unitscope made back where they came from.
     Undo { scope: UnitId },
     /// Restart, stop or reload one unit. `rescue` first moves out the orphans that the job would
-    /// end, and `drain` keeps open the pipes that the job would break.
+    /// end, and `drain` starts a new reader for each pipe that the job would break.
     Job { unit: UnitId, action: Action, rescue: bool, drain: bool },
     /// Restart or stop several units, one at a time.
     Batch(BatchRequest),
-    /// End leftovers of a unit. Without `targets`, end only the duplicate instances, or with `all`
-    /// every leftover.
+    /// End leftovers of a unit. Without `targets`, end only those that run the same program as the
+    /// current run, or with `all` every leftover.
     Reap { unit: UnitId, targets: Vec<Target>, all: bool },
     /// Send a signal to processes, and with `whole_tree` to their descendants too.
     Signal { targets: Vec<Target>, signal: Signal, whole_tree: bool },
     /// Turn a running daemon into a service.
     Promote { target: Target, options: PromoteOptions },
-    /// Give a service a companion unit that rescues its orphans before each stop.
+    /// Install a second unit, the companion, that rescues a service's orphans before each stop.
     Protect { unit: UnitId },
     /// Remove a service's companion unit.
     Unprotect { unit: UnitId },
@@ -85,7 +89,8 @@ pub enum Work {
 pub struct Plan {
     pub request: Request,
     pub work: Work,
-    /// The steps that come before `Work::Job`. For any other work there are none.
+    /// The configuration tests and counter resets that come before `Work::Job`. A batch keeps its
+    /// own in `BatchPlan`, and other work has none.
     pub(super) preparation: Preparation,
     /// What remains wrong once the plan has been carried out, worst first.
     pub findings: Vec<Finding>,
@@ -98,7 +103,7 @@ pub struct Plan {
 /// again, so it leaves out what changes all the time and harms nobody, such as short-lived workers.
 #[derive(Clone, Debug, PartialEq)]
 struct Essence {
-    findings: BTreeSet<LoudFinding>,
+    findings: BTreeSet<WarningKey>,
     work: WorkEssence,
 }
 
@@ -126,7 +131,7 @@ impl Plan {
             request: request.clone(),
             work: into_work(planned.work),
             preparation: Preparation::default(),
-            essence: Essence { findings: common::loud_findings(&planned.findings), work: essence },
+            essence: Essence { findings: common::warning_keys(&planned.findings), work: essence },
             findings: planned.findings,
             blocker: planned.blocker,
         }
@@ -187,7 +192,8 @@ pub fn plan(inquiry: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
             let essence = WorkEssence::Batch(planned.work.essence.clone());
             let mut plan =
                 Plan::new(request, essence, planned, |batch| Work::Batch(Box::new(batch)));
-            // The essence of a batch has the findings of each job, and no others.
+            // `BatchEssence` holds each job's findings already. The findings about the batch as a
+            // whole are not compared.
             plan.essence.findings.clear();
             plan
         }

@@ -1,5 +1,8 @@
-//! Any plan, and what came of it, as text and as JSON. This file gives the frame that all actions
-//! share, and dispatches to each action's own report for the rest.
+//! Any action's plan, and what came of it, as text and as JSON. This file gives the frame that all
+//! actions share, and dispatches to each action's own report for the rest.
+//!
+//! A plan's findings are its warnings, and its blocker is the reason why it cannot be carried out.
+//! A surprise is a difference between the forecast and the host after the action.
 
 use serde_json::{Value, json};
 
@@ -48,6 +51,7 @@ pub fn plan_text(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
     };
 
     let mut doc = Doc::new();
+    // A user who is not root may still read the plan, and is told first that it will not be run.
     if let Some(blocker) = &plan.blocker
         && blocker.code == ErrorCode::NeedsRoot
     {
@@ -66,7 +70,7 @@ pub fn result_text(result: &ActionResult) -> Doc {
     if result.error.is_none() && result.changed {
         doc.push(headline(result));
     }
-    // A batch's record is long, and its progress lines have said the same.
+    // A batch writes many journal messages, and its progress lines have shown them already.
     if result.is_batch {
         doc.extend(batch::report::tally(result));
     } else {

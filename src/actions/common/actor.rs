@@ -1,5 +1,6 @@
-//! The context in which an action runs: its access to the host's facts, to systemd, to the operator
-//! and to the journal.
+//! `Actor`, the context in which a confirmed action runs. It gives access to the host's facts, to
+//! systemd, to the operator (the user who runs unitscope) and to the journal, and it gathers the
+//! action's result. `Refusal` is the error type of every command.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -30,6 +31,7 @@ pub struct Interrupts {
 
 /// What every step of a running action needs.
 pub struct Actor<'a> {
+    /// Reads the host, and holds the connections to systemd's managers.
     pub collector: &'a mut Collector,
     /// The operator whom the journal entries name.
     pub operator: Operator,
@@ -60,7 +62,8 @@ impl<'a> Actor<'a> {
         }
     }
 
-    /// Creates the actor of a helper process, which nothing interrupts.
+    /// Creates the actor of a helper, a separate unitscope process that has no operator to
+    /// interrupt it.
     pub fn for_helper(
         collector: &'a mut Collector,
         operator: Operator,
@@ -74,9 +77,9 @@ impl<'a> Actor<'a> {
         &self.collector.host
     }
 
-    /// Returns the answer to a question about the host, and reads the facts that the question
-    /// needs. A caller that needs the gaps as well asks the collector.
-    pub fn ask<T>(&mut self, question: impl Fn(&Inquiry) -> T) -> T {
+    /// Runs `question`, and reads the facts about the host that it needs. This drops the list of
+    /// facts that could not be read, which `Collector::ask` returns as well.
+    pub fn query_host<T>(&mut self, question: impl Fn(&Inquiry) -> T) -> T {
         self.collector.ask(question).value
     }
 
@@ -112,6 +115,7 @@ impl<'a> Actor<'a> {
 
     /// Waits until a manager answers, for at most `MANAGER_TIMEOUT`.
     pub fn await_manager(&mut self, manager: Manager) -> Result<(), Refusal> {
+        // The list is not needed. Any answer shows that the manager is there.
         let outcome = self.call_with_retries(manager, Systemd::list_units);
         self.check_interrupt(|| format!("{manager} was being waited for"))?;
         outcome.map(drop).map_err(|error| no_answer(manager, &error))
@@ -125,7 +129,7 @@ impl<'a> Actor<'a> {
     /// Returns whether the action has been asked to stop waiting.
     pub fn is_interrupted(&self) -> bool {
         self.interrupts.by_operator.load(Ordering::Relaxed)
-            || !self.expects_sigterm && self.interrupts.by_signal.load(Ordering::Relaxed)
+            || (!self.expects_sigterm && self.interrupts.by_signal.load(Ordering::Relaxed))
     }
 
     /// Fails if the action has been interrupted. `describe_state` says what state that leaves the
@@ -172,6 +176,7 @@ impl<'a> Actor<'a> {
             }
             self.result.error = Some(error);
         }
+        // A manager queues messages for a connection that nobody reads.
         self.collector.disconnect();
         self.result
     }

@@ -27,13 +27,14 @@ pub fn read_cgroup_file(id: ProcessId) -> Option<Vec<u8>> {
 pub fn move_to_cgroups(hierarchy: &Hierarchy, pid: Pid, cgroup_file: &[u8]) -> io::Result<()> {
     let wanted = hierarchy.path_in_memberships(cgroup_file).ok_or(io::ErrorKind::InvalidData)?;
     let unit = hierarchy.unit_at(wanted);
-    // A sub-cgroup may have gone since the file was read.
+    // A sub-cgroup may have gone since the file was read, so its parents within the unit are tried.
     let within_unit = path_and_ancestors(wanted).take_while(|path| hierarchy.unit_at(path) == unit);
     let joined = join_first_existing(hierarchy, hierarchy.controllers(), within_unit, pid)?;
 
     for (controllers, current) in memberships(&read_memberships(pid)?) {
-        // Linux 3.10 lists the controllers in another order than the mount's name has them, but
-        // each controller has a link of its own.
+        // On cgroup v1 each controller has a hierarchy of its own. Linux 3.10 lists joint
+        // controllers in another order than the name of their mount, so the mount is reached
+        // through the symbolic link of one controller.
         let mut names = controllers.split(|byte| *byte == b',');
         let Some(name) =
             names.find(|name| MANAGED_CONTROLLERS.contains(name) || *name == b"name=systemd")
@@ -41,7 +42,8 @@ pub fn move_to_cgroups(hierarchy: &Hierarchy, pid: Pid, cgroup_file: &[u8]) -> i
             continue;
         };
         // systemd makes and removes a unit's cgroup under a controller as the unit's siblings need
-        // one. So the listed path counts only if somebody other than systemd chose it.
+        // one. So the listed path is restored only if it is foreign: neither the wanted cgroup nor
+        // an ancestor, and so chosen by somebody other than systemd.
         let foreign = memberships(cgroup_file)
             .find(|(listed_controllers, _)| *listed_controllers == controllers)
             .map(|(_, listed)| listed)

@@ -1,4 +1,5 @@
-//! The journal entry for each process that an action ends.
+//! The journal entry for each process that an action ends, so that `unitscope why` can later say
+//! what the process was.
 //!
 //! The entry is made from a `ProcessRecord` that was taken while the process still ran. The command
 //! line may hold secrets, so it goes to a store that only root can read, and the entry refers to
@@ -15,16 +16,18 @@ use crate::text::io_error_text;
 /// How many ended processes get an entry. The limit keeps one action well within journald's rate
 /// limit.
 const MAX_ENTRIES: usize = 2000;
+/// How many of a process's ports its entry lists.
 const MAX_PORTS: usize = 1000;
 
-/// Writes one journal entry for each process that has ended, orphans and leftovers first. The
-/// action's own entry sums them up.
+/// Writes one journal entry for each process that has ended, up to `MAX_ENTRIES`.
 pub fn record_ended<'p>(
     actor: &mut Actor,
     unit: Option<&UnitId>,
     ended: impl IntoIterator<Item = &'p ProcessRecord>,
 ) {
     let mut ended: Vec<&ProcessRecord> = ended.into_iter().collect();
+    // Strays are the processes that their unit does not supervise, such as a daemon started with
+    // nohup. Nothing starts them again, so they go first and survive the cut.
     ended.sort_by_key(|process| !process.is_stray);
     ended.truncate(MAX_ENTRIES);
     let Some(first) = ended.first() else { return };
@@ -34,6 +37,7 @@ pub fn record_ended<'p>(
         .map(|&process| JournalRecord { ended: vec![process.clone()], ..JournalRecord::default() })
         .collect();
     let records_json: Vec<String> = records.iter().map(JournalRecord::to_json).collect();
+    // If any process is a stray then the first is, and the store keeps such a file for longer.
     let references = command_lines::save(&records_json, first.is_stray).unwrap_or_else(|error| {
         // Only root's entries are ever read back, so another user has lost nothing.
         if actor.host().machine.reader_uid == 0 {

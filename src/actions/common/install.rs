@@ -53,8 +53,8 @@ pub fn create_link(path: &Text, target: &Text) -> Result<(), Refusal> {
         .map_err(|error| file_error(path, &error))
 }
 
-/// Removes a file if it exists. Removes its directory too, if the directory is then empty and is
-/// not systemd's own.
+/// Removes a file if it exists. Removes its directory too, such as a `.wants` directory, if the
+/// directory is then empty and is not /etc/systemd/system itself.
 pub fn remove_file(path: &Text) -> Result<(), Refusal> {
     if let Err(error) = std::fs::remove_file(path.path())
         && error.kind() != io::ErrorKind::NotFound
@@ -64,6 +64,7 @@ pub fn remove_file(path: &Text) -> Result<(), Refusal> {
     if let Some(directory) = path.path().parent()
         && !directory.ends_with("systemd/system")
     {
+        // This fails, as it should, if the directory is not empty.
         let _ = std::fs::remove_dir(directory);
     }
     Ok(())
@@ -74,7 +75,7 @@ pub fn remove_file(path: &Text) -> Result<(), Refusal> {
 fn ensure_directory(path: &Text, file_mode: u32) -> io::Result<&Path> {
     let directory = path.path().parent().ok_or(io::ErrorKind::InvalidInput)?;
     // Each read bit brings the search bit with it.
-    let mode = file_mode | (file_mode & 0o444) >> 2;
+    let mode = file_mode | ((file_mode & 0o444) >> 2);
     match std::fs::DirBuilder::new().mode(mode).create(directory) {
         Ok(()) => std::fs::set_permissions(directory, PermissionsExt::from_mode(mode))?,
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
@@ -94,8 +95,8 @@ fn file_error(path: &Text, error: &io::Error) -> Refusal {
 /// Has systemd reload its unit files, and reads the host afresh. The caller checks what systemd has
 /// loaded.
 ///
-/// A reload can take longer than an answer may, and asking again would only begin another reload,
-/// so a lost answer is no error.
+/// A reload can outlast the D-Bus timeout, and asking again would only begin another reload. So
+/// only a definitive error, which is one that systemd itself sent, is a failure.
 pub fn daemon_reload(actor: &mut Actor) -> Result<(), Refusal> {
     actor.await_manager(Manager::System)?;
     if let Err(error) = actor.collector.call(Manager::System, Systemd::daemon_reload)
@@ -105,13 +106,15 @@ pub fn daemon_reload(actor: &mut Actor) -> Result<(), Refusal> {
         return Err(Refusal::new(ErrorCode::InstallFailed, message));
     }
     actor.await_manager(Manager::System)?;
+    // The host is read on new connections, which have no messages from the reload queued.
     actor.collector.disconnect();
     actor.collector.refresh();
     Ok(())
 }
 
-/// Enqueues a job, and waits up to `timeout` for its end. `enqueue` may be called twice, so it must
-/// ask for a start or a stop. The caller checks what the job has achieved.
+/// Enqueues a job, and waits up to `timeout` for its end. Neither a timeout nor a failed job is an
+/// error, so the caller checks the unit's state. `enqueue` may be called twice, so it must ask for
+/// a start or a stop, and never for a restart.
 pub fn run_job(
     actor: &mut Actor,
     timeout: Duration,

@@ -1,7 +1,8 @@
-//! What the actions share. Nothing here knows of any one action.
+//! What the actions share. Nothing here imports from any one action.
 //!
-//! `plan`, `policy`, `targets`, `quoting`, `result` and `report` are pure, and serve planning and
-//! reporting. The other files serve the run sides, which reach the host through `actor::Actor`.
+//! `plan`, `policy`, `ports`, `targets`, `quoting`, `result` and `report` are pure, and serve
+//! planning and reporting. The other files serve the code that carries a plan out, which reaches
+//! the host through `actor::Actor`.
 
 pub(super) mod actor;
 pub(super) mod cgroup_procs;

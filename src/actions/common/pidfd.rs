@@ -13,7 +13,7 @@ use crate::host::{ProcessId, ProcessKind, Signal};
 /// process with the same PID.
 pub struct CheckedProcess {
     pid: process::Pid,
-    /// `None` before Linux 5.3. Without a pidfd, a moment remains between the check and the act.
+    /// `None` before Linux 5.3. Without a pidfd, the PID could still be reused after the check.
     pidfd: Option<OwnedFd>,
 }
 
@@ -21,6 +21,7 @@ impl CheckedProcess {
     /// Opens and checks a process. Returns `None` if the process has ended.
     pub fn new(id: ProcessId) -> Option<Self> {
         let pid = kernel_pid(id)?;
+        // The pidfd is opened before the check, so a check that passes holds for the pidfd too.
         let pidfd = process::pidfd_open(pid, PidfdFlags::empty()).ok();
         let stat = read_stat(id.pid).ok()?;
         if stat.start_time != id.start_time || stat.kind != ProcessKind::Alive {

@@ -1,4 +1,5 @@
-//! What every action's planner returns.
+//! What every action's planner returns: the work, and its findings. A finding is a warning with a
+//! severity, a code and a fix.
 
 use std::collections::BTreeSet;
 
@@ -26,7 +27,8 @@ impl<W> Planned<W> {
         Self { work, findings, blocker }
     }
 
-    /// Adds the finding that the plan for `unit` is incomplete, if the planner met a gap.
+    /// Adds the finding that the plan for `unit` is incomplete, if there is a `gap`: a fact about
+    /// the host that the planner needed and could not read.
     pub fn with_gap(mut self, unit: Option<&UnitId>, gap: Option<Gap>) -> Self {
         if let Some(gap) = gap {
             self.findings.push(finding_for_gap(unit, &gap));
@@ -36,21 +38,21 @@ impl<W> Planned<W> {
     }
 }
 
-/// A warning or a critical finding, as far as the operator's consent depends on it. The finding's
-/// PIDs and wording may change without a new question.
+/// The identity of a warning or a critical finding. The operator is asked again if a fresh plan has
+/// other keys than the confirmed plan, but not if only a finding's PIDs or wording differ.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LoudFinding {
+pub struct WarningKey {
     severity: Severity,
     code: Code,
     unit: Option<UnitId>,
 }
 
-/// Returns the warnings and the critical findings, in a form that two plans can compare.
-pub fn loud_findings(findings: &[Finding]) -> BTreeSet<LoudFinding> {
+/// Returns the keys of the warnings and the critical findings.
+pub fn warning_keys(findings: &[Finding]) -> BTreeSet<WarningKey> {
     findings
         .iter()
         .filter(|finding| finding.is_warning_or_worse())
-        .map(|finding| LoudFinding {
+        .map(|finding| WarningKey {
             severity: finding.severity,
             code: finding.code,
             unit: finding.unit.clone(),

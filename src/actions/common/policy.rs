@@ -1,4 +1,7 @@
 //! Whether a plan may be carried out: by this user, and with `--yes` in place of a question.
+//!
+//! A finding is one of the plan's warnings. `--yes` does not cover a critical finding, whose code
+//! must also be given with `--allow`.
 
 use std::collections::BTreeSet;
 
@@ -9,8 +12,9 @@ use crate::output::finding::{Code, Finding};
 use crate::query::{ErrorCode, Refusal};
 use crate::text::words;
 
-/// Returns the blocker for an activity that only root may do, or `None` if unitscope runs as root.
-/// `activity` is the subject of the message, such as "moving a process".
+/// Returns the error for an activity that only root may do, or `None` if unitscope runs as root. A
+/// plan keeps the error as its blocker, so that the plan can still be shown. `activity` is the
+/// subject of the message, such as "moving a process".
 pub fn blocker_unless_root(host: &Host, activity: &str) -> Option<Refusal> {
     if host.machine.reader_uid == 0 {
         return None;
@@ -41,6 +45,7 @@ pub fn check_findings(
         not_allowed(findings, allowed).map(|finding| finding.code).collect();
     let codes = Vec::from_iter(codes);
     let flags: Vec<String> = codes.iter().map(|code| format!("--allow {code}")).collect();
+    // `--rescue` moves the endangered processes out of the unit, which removes this finding.
     let rescue =
         if first.code == RESTART_KILLS_ORPHANS && could_add_rescue { "--rescue, or " } else { "" };
     let message = format!(

@@ -15,7 +15,7 @@ pub struct Ports {
     /// The ports that the daemon chose, and so must listen on again.
     pub fixed: Vec<u16>,
     /// The high ports that the daemon's arguments do not name. The kernel may have picked them, so
-    /// as many other ports will do.
+    /// the same number of other ports is as good. They are serialised as `loose`.
     #[serde(rename = "loose")]
     pub ephemeral: Vec<u16>,
 }

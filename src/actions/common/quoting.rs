@@ -1,9 +1,8 @@
-//! Words, paths and comments as a unit file takes them. Nothing that a process chose can become a
-//! directive.
+//! Escapes words, paths and comments for a unit file. The text comes from a running process, which
+//! may be hostile, so no line break or quote in it may start a directive of its own.
 
 use crate::text::{escape, hex_escape_except, words};
 
-/// The length at which a comment is cut.
 const MAX_COMMENT_LENGTH: usize = 2000;
 
 /// Returns whether every byte of a word can stand in a unit file without quoting.
@@ -11,10 +10,11 @@ pub fn is_plain(word: &[u8]) -> bool {
     word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+,-./:=@_".contains(byte))
 }
 
-/// Quotes bytes as one word of a directive. Every doubtful byte is written in hexadecimal, and `%`
-/// is doubled because systemd expands it after unquoting.
+/// Quotes bytes as one word of a directive. `"`, `\` and every byte that is not printable ASCII
+/// become `\xNN`. `%` is doubled, because systemd expands specifiers after unquoting.
 pub fn quote(bytes: &[u8]) -> String {
     if !bytes.is_empty() && is_plain(bytes) {
+        // A plain word is ASCII, so `escape` only turns it into a string.
         return escape(bytes).into_owned();
     }
     let escaped =
@@ -27,10 +27,15 @@ pub fn quote_argument(bytes: &[u8]) -> String {
     quote(bytes).replace('$', "$$")
 }
 
-/// Returns whether a path can be the value of a directive. Paths in a unit file have no escapes.
+/// Returns whether a path can be the value of a directive such as WorkingDirectory=, which has no
+/// quoting or escapes.
+///
+/// `%` passes this test. The code that writes the path must double it, as `quote` does and as
+/// `path_directive` in `promote::service_file` does.
 pub fn is_expressible_path(path: &[u8]) -> bool {
     path.starts_with(b"/")
         && path.trim_ascii() == path
+        // `escape` changes control characters and invalid UTF-8.
         && escape(path).as_bytes() == path
         && !path.iter().any(|byte| b"\"'\\".contains(byte))
 }

@@ -1,10 +1,9 @@
-//! The one check of whether a unit that has just been started is up, which serves a promotion as
-//! well as a restart or a reload.
+//! Decides whether a unit that has just been started, restarted or reloaded is really up.
 //!
-//! A unit is up once it has had its daemon, its ports and its programs for `STEADY_TIME`.
-//! `Requirements` says what the unit must have, `RunContents` is one sample of what it has, and
-//! `Readiness` follows the samples over time. `FirstRun` notices a daemon that crashed and was
-//! started again between two samples.
+//! A unit is up once it has had its daemon, its ports and its programs for `STEADY_TIME`. A run is
+//! one start of a unit, until its stop. `Requirements` says what the run must have, `RunContents`
+//! is one sample of what it has, and `Readiness` follows the samples over time. `FirstRun` notices
+//! a daemon that crashed and was started again between two samples.
 
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -29,6 +28,7 @@ const BUSY_CPU_TIME: u64 = 3_000_000_000;
 /// What a unit must have in order to be up.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Requirements {
+    /// Whether the unit must have at least one process.
     pub needs_process: bool,
     /// The ports that the unit must listen on.
     pub ports: Ports,
@@ -90,16 +90,19 @@ impl fmt::Display for UnmetRequirements {
         } else if !names.is_empty() {
             write!(f, "it does not run {}", words::list(&names))
         } else {
+            // A unit that lacks nothing is waited for only because it is not active yet.
             f.write_str("its start has not finished")
         }
     }
 }
 
-/// What the current run of a unit has at one moment. Leftovers and unitscope itself do not count.
+/// What the current run of a unit has at one moment. Processes that are left over from an earlier
+/// run do not count, and neither does unitscope itself.
 pub struct RunContents {
     pub pids: Vec<Pid>,
     /// The ports that the processes listen on, in ascending order.
     pub ports: Vec<u16>,
+    /// The names of the programs that the unit runs, not counting their workers.
     programs: Vec<String>,
     /// The CPU time of all the processes, in nanoseconds.
     cpu_time: u64,
@@ -118,6 +121,8 @@ impl RunContents {
 
         let mut ports = Vec::new();
         for pid in pids.iter().copied() {
+            // Asking has the descriptors read, which `listening_ports` needs. Without root, the
+            // ports of another user's process are simply not seen.
             inquiry.ignoring_forbidden(|| inquiry.descriptors(pid));
             ports.extend(inquiry.host.listening_ports(pid));
         }

@@ -1,5 +1,8 @@
-//! The journal entry that records each change to the host. Its message and its UNITSCOPE_ fields
-//! are a released format.
+//! The journal entry that records each change to the host, and the operator whom it names. Its
+//! message and its UNITSCOPE_ fields are a released format.
+//!
+//! A critical finding is a warning about a plan that the operator must accept, either with
+//! `--allow CODE` or by confirming the plan at a prompt.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -27,7 +30,7 @@ pub struct Operator {
     user: String,
     /// The codes that were given with `--allow`.
     allowed: Vec<String>,
-    /// The codes of the other critical findings, which were confirmed at a question.
+    /// The codes of the other critical findings, which were confirmed at a prompt.
     confirmed: Vec<String>,
     /// Whether unitscope's own arguments hold a command, which may contain secrets. journald adds
     /// the sender's command line to each entry, so a helper process then does the sending.
@@ -47,7 +50,8 @@ impl Operator {
         }
     }
 
-    /// Returns an operator that is no person and has accepted no finding, such as a companion unit.
+    /// Returns an operator that is no person and has accepted no finding, such as the unit that
+    /// `unitscope protect` installs.
     pub fn unattended(name: String) -> Self {
         Self {
             user: name,

@@ -13,7 +13,8 @@ const MAX_LISTED: usize = 12;
 /// The length at which a command line in a list is cut.
 const MAX_COMMAND_LENGTH: usize = 200;
 
-/// An action's own part of the text of a plan. The plan's findings go in the middle.
+/// An action's own part of the text of a plan. The plan's findings, which are its warnings, are
+/// printed between the two halves.
 pub struct PlanText {
     pub before_findings: Doc,
     pub after_findings: Doc,

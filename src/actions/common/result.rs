@@ -1,4 +1,5 @@
-//! What came of a plan that was carried out.
+//! What came of an action's plan once it was carried out, and the surprises: the ways in which the
+//! host then differed from the forecast.
 
 use strum::Display;
 
@@ -13,15 +14,15 @@ use crate::text::Text;
 pub struct ActionResult {
     /// Whether the action has changed the host, or may have.
     pub changed: bool,
-    /// The scopes that hold the rescued processes now.
+    /// The scopes that hold the processes which were moved out of their units.
     pub scopes: Vec<UnitId>,
     /// The processes that were moved to another unit.
     pub moved: Vec<Pid>,
     /// The processes that the action ended.
     pub ended: Vec<Pid>,
     pub surprises: Vec<Surprise>,
-    /// The labels of the daemons that ended as the plan said they would or might, other than the
-    /// daemons of the units that were stopped.
+    /// The labels of the daemons that ended as the plan had warned. A stopped unit's own daemons
+    /// are meant to end, and are not listed.
     pub foreseen_losses: Vec<String>,
     /// What the comparison of the host before and after needed, and could not read.
     pub unread: Vec<Unread>,
@@ -33,6 +34,7 @@ pub struct ActionResult {
     pub failed: Vec<UnitId>,
     /// The units of a batch that were not tried.
     pub skipped: Vec<SkippedUnit>,
+    /// Whether the action was a restart or a stop of several units.
     pub is_batch: bool,
     /// Whether the action was carried out, but its outcome is not what was asked for.
     pub fell_short: bool,
@@ -42,9 +44,11 @@ pub struct ActionResult {
     pub log: Vec<String>,
     /// The files that were written or removed, and still are.
     pub files: Vec<Text>,
-    /// The unit file that a promotion tried last, if that is not the unit file in the plan.
+    /// The text of the unit file that `unitscope promote` tried last, if it differs from the
+    /// plan's.
     pub unit_file: Option<String>,
-    /// Whether a promotion's service did not come up, so that the daemon runs as before.
+    /// Whether the service of `unitscope promote` did not come up, so that the daemon was started
+    /// again as before.
     pub is_rolled_back: bool,
     /// Why the action stopped short.
     pub error: Option<Refusal>,

@@ -1,4 +1,5 @@
-//! Starting a transient scope around one process, also when systemd's answer is late or lost.
+//! Starts a transient scope around one process, and copes with an answer from systemd that is late
+//! or lost. This is how unitscope takes a process, or itself, out of a unit that is about to stop.
 
 use std::io;
 use std::process::Stdio;
@@ -28,7 +29,7 @@ pub struct ScopeSettings<'s> {
     /// The scope's Delegate=, which systemd demands before it attaches further processes.
     pub delegate: bool,
     /// The scope's ordering dependencies and stop timeout.
-    pub placement: &'s ShutdownOrder,
+    pub shutdown_order: &'s ShutdownOrder,
 }
 
 /// Why a process is not in the scope that was asked for.
@@ -86,9 +87,9 @@ pub fn system_unit_for(unit: &UnitId) -> UnitId {
 }
 
 /// Reads the ordering and the stop timeout that a scope takes over from the unit that its processes
-/// leave. A user's own settings are not root's to take on, so the service of the user's manager
-/// stands in for a user's unit.
-pub fn read_placement(actor: &mut Actor, unit: &UnitId) -> Result<ShutdownOrder, BusError> {
+/// leave. A user can edit a user's unit, and a system scope must not adopt such settings, so
+/// `user@UID.service` stands in for it.
+pub fn read_shutdown_order(actor: &mut Actor, unit: &UnitId) -> Result<ShutdownOrder, BusError> {
     let unit = system_unit_for(unit);
     actor.call_with_retries(Manager::System, |systemd| systemd.shutdown_order(&unit))
 }
@@ -106,8 +107,12 @@ pub fn enter_own_scope(
     description: &str,
     own_id: ProcessId,
 ) -> Result<(), Refusal> {
-    let settings =
-        ScopeSettings { scope, description, delegate: false, placement: &ShutdownOrder::default() };
+    let settings = ScopeSettings {
+        scope,
+        description,
+        delegate: false,
+        shutdown_order: &ShutdownOrder::default(),
+    };
     start_scope(actor, &settings, own_id).map_err(|error| error.into_refusal(scope, own_id.pid))
 }
 
@@ -118,7 +123,7 @@ pub fn start_scope(
     settings: &ScopeSettings,
     process: ProcessId,
 ) -> Result<(), ScopeError> {
-    let ScopeSettings { scope, description, delegate, placement } = *settings;
+    let ScopeSettings { scope, description, delegate, shutdown_order } = *settings;
     let checked = CheckedProcess::new(process).ok_or(ScopeError::ProcessEnded)?;
     let request = ScopeRequest {
         scope,
@@ -126,7 +131,7 @@ pub fn start_scope(
         pid: process.pid,
         pidfd: checked.pidfd(),
         delegate,
-        placement,
+        placement: shutdown_order,
     };
     let job_result =
         request_scope(actor, &request).and_then(|job| await_job(actor, scope.manager, &job));
@@ -149,7 +154,8 @@ fn request_scope(actor: &mut Actor, request: &ScopeRequest) -> Result<RequestedJ
     let answer = actor.call_with_retries(request.scope.manager, |systemd| {
         attempts += 1;
         match systemd.start_scope(request) {
-            // An earlier attempt has arrived after all.
+            // An earlier attempt, whose answer was lost, has created the scope. Its job is
+            // followed.
             Err(error) if attempts > 1 && error.has_name_suffix(".UnitExists") => {
                 systemd.current_job(request.scope)
             }
@@ -158,6 +164,7 @@ fn request_scope(actor: &mut Actor, request: &ScopeRequest) -> Result<RequestedJ
     });
     match answer {
         Ok(Some(job)) => Ok(job),
+        // A unit of that name exists, and has no job that shows it to be ours.
         Ok(None) => Err(ScopeError::NameTaken),
         Err(error) if error.has_name_suffix(".UnitExists") => Err(ScopeError::NameTaken),
         Err(error) if error.is_definitive() || attempts == 0 => {
@@ -216,7 +223,7 @@ pub fn start_scope_with_placeholder(
 /// there, and says only "not found" if it cannot write the file.
 fn describe_with_likely_cause(error: &BusError) -> String {
     let is_full = rustix::fs::statvfs("/run")
-        .is_ok_and(|run| run.f_bfree == 0 || run.f_files > 0 && run.f_ffree == 0);
+        .is_ok_and(|run| run.f_bfree == 0 || (run.f_files > 0 && run.f_ffree == 0));
     let hint = if is_full { "; /run is full, and systemd needs room there" } else { "" };
     format!("{}{hint}", error.to_string().trim_end_matches('.'))
 }

@@ -1,4 +1,8 @@
-//! Starting a helper process, which is a copy of unitscope that runs `unitscope helper NAME`.
+//! Starts a helper, which is a second unitscope process that runs `unitscope helper NAME`.
+//!
+//! Most helpers do work that must go on after the running unitscope has exited or been killed, such
+//! as reading a pipe for a daemon, or recording the result of a restart that kills unitscope. Such
+//! a helper detaches: it forks, the parent exits, and the fork prints its PID once it is ready.
 
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
@@ -23,19 +27,22 @@ pub struct DetachedHelper {
 pub fn start_helper(arguments: &[String], stdin: Stdio) -> io::Result<DetachedHelper> {
     let (reader, writer) = io::pipe()?;
     let mut command = helper_command(arguments);
-    let mut child = command.stdin(stdin).stdout(writer.try_clone()?).stderr(writer).spawn()?;
-    // The command holds the writing end of the pipe, and the read below ends only once that is
-    // closed.
+    // This child is only the helper's short-lived parent. The helper inherits its three streams.
+    let mut parent = command.stdin(stdin).stdout(writer.try_clone()?).stderr(writer).spawn()?;
+    // The `Command` value holds the writing end of the pipe, and the read below ends only once
+    // every copy of that end is closed.
     drop(command);
 
-    let stdin = child.stdin.take();
+    // `wait` would close the standard input, which the helper still needs.
+    let stdin = parent.stdin.take();
     let output = io::read_to_string(reader)?;
-    let status = child.wait()?;
+    let status = parent.wait()?;
     // A helper that is ready prints its PID. Any other output is its error or its panic.
     let pid = output.trim().parse().map_err(|_| start_error(&output, status))?;
     Ok(DetachedHelper { id: ProcessId { pid, start_time: read_stat(pid)?.start_time }, stdin })
 }
 
+/// Returns the output of a helper that failed to start, as an error on one line.
 fn start_error(output: &str, status: ExitStatus) -> io::Error {
     let words: Vec<&str> = output.trim_start_matches(ERROR_PREFIX).split_whitespace().collect();
     let cause = if words.is_empty() {
@@ -63,6 +70,9 @@ pub fn run_helper(name: &str, input: &[u8]) -> io::Result<()> {
 fn helper_command(arguments: &[String]) -> Command {
     // /proc/self/exe works even if the binary has been replaced since this process started.
     let mut command = Command::new("/proc/self/exe");
+    // A helper takes its input from its arguments and its standard input. It can run for long after
+    // the operator has gone, and keeps none of the operator's variables: neither secrets, nor the
+    // marks by which a CI runner finds the processes to kill.
     command.arg0("unitscope").arg("helper").args(arguments).env_clear();
     command
 }

@@ -9,8 +9,8 @@ use crate::query::{ErrorCode, Inquiry, Refusal};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
     pub pid: Pid,
-    /// The process's start time, if the operator chose the process from a screen that may be a
-    /// moment old. `None` for a PID that was typed.
+    /// The process's start time, if the operator chose the process in the interactive screen, whose
+    /// list may be out of date. It reveals a reused PID. `None` for a PID that was typed.
     pub start_time: Option<u64>,
 }
 

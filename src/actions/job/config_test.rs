@@ -1,4 +1,5 @@
-//! Running a unit's own configuration test before anything is stopped.
+//! Runs a service's own configuration test, such as `nginx -t`, before a restart or a reload, so
+//! that a broken configuration does not take the service down.
 //!
 //! The test runs as a transient service that is modelled on the unit, so that it sees the files as
 //! the unit's own start would. Its output comes back through a pipe.
@@ -37,7 +38,7 @@ enum TestResult {
 }
 
 /// Runs the tests in turn, and refuses at the first that fails, unless the operator has accepted
-/// `cannot-start`. A test that cannot be run is skipped.
+/// that risk, as with `--allow cannot-start`. A test that cannot be run is skipped.
 pub fn run_all(actor: &mut Actor, tests: &[ConfigTest]) -> Result<(), Refusal> {
     for test in tests {
         let unit = &test.unit;
@@ -70,9 +71,12 @@ fn run_test(actor: &mut Actor, test: &ConfigTest) -> io::Result<TestResult> {
     let manager = test.unit.manager;
     let name = format!("unitscope-test-{}-{}.service", std::process::id(), read_clock().monotonic);
     let test_unit = UnitId::new(manager, &name).ok_or(io::ErrorKind::InvalidInput)?;
-    let writable =
-        actor.ask(|inquiry| inquiry.start(&test.unit).map(|start| start.made_directories.clone()));
+    // The directories that the service's start creates, such as its RuntimeDirectory=.
+    let writable = actor.query_host(|inquiry| {
+        inquiry.start(&test.unit).map(|start| start.made_directories.clone())
+    });
     let (mut reader, writer) = io::pipe()?;
+    // The reader is non-blocking, so that one loop can poll both the job and the pipe.
     rustix::io::ioctl_fionbio(&reader, true)?;
     let request = TestUnit {
         unit: &test_unit,
@@ -89,6 +93,7 @@ fn run_test(actor: &mut Actor, test: &ConfigTest) -> io::Result<TestResult> {
         .and_then(|job| await_result(actor, &test_unit, &job, &mut reader))
         .unwrap_or_else(|error| TestResult::NotRun(error.to_string()));
 
+    // A failure to clean up does not change what the test has shown.
     if let Ok(job) =
         actor.call_with_retries(manager, |systemd| systemd.enqueue("StopUnit", &test_unit))
     {
@@ -118,6 +123,7 @@ fn await_result(
         if state != JobState::Pending {
             break;
         }
+        // After an interrupt, `run_all` reports the interrupt and not this result.
         if began.elapsed() > TIMEOUT || actor.is_interrupted() {
             return Ok(TestResult::Failed(format!(
                 "had not ended after {}",
@@ -127,7 +133,7 @@ fn await_result(
     }
 
     actor.collector.refresh_units(std::slice::from_ref(test_unit));
-    let history = actor.ask(|inquiry| inquiry.history(test_unit).cloned());
+    let history = actor.query_host(|inquiry| inquiry.history(test_unit).cloned());
     let Some(history) = history.filter(|history| history.main_exited_at != 0) else {
         return Ok(TestResult::NotRun("systemd did not start it".into()));
     };

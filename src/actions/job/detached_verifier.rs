@@ -1,7 +1,10 @@
-//! A helper process that verifies a job and records its result, in case the job kills unitscope.
+//! A detached helper process that checks the host after a restart, stop or reload and records the
+//! result, in case the job kills the unitscope process that asked for it. Its subcommand is
+//! `witness`.
 //!
-//! The helper reads the `Expectation` as one line on standard input. A second line dismisses the
-//! helper. If standard input closes before that line, the helper takes over.
+//! The helper reads the `Expectation`, which says what the host should look like, as one line on
+//! standard input. A second line dismisses the helper. If standard input closes before that line,
+//! the helper takes over.
 
 use std::io::{self, BufRead, Write};
 use std::process::{ChildStdin, Stdio};
@@ -27,6 +30,7 @@ impl DetachedVerifier {
 
     /// Tells the helper to exit without verifying anything.
     pub fn dismiss(mut self) {
+        // The write fails only if the helper has exited already.
         let _ = writeln!(self.0, "done");
     }
 }

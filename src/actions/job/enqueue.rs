@@ -1,5 +1,5 @@
-//! Asking systemd for a job exactly once, even if its answer is lost, and following the job to its
-//! end.
+//! Asks systemd for a restart, stop or reload exactly once, even if its answer is lost, and follows
+//! the job to its end.
 
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use crate::query::{ErrorCode, Refusal};
 use crate::systemd::{BusError, JobState, RequestedJob};
 use crate::text::words;
 
-/// The time that systemd gets to work off a request that came before it stalled.
+/// The time that a manager which answers again gets to work off the requests in its queue.
 const BACKLOG_TIME: Duration = Duration::from_millis(500);
 /// How often the operator is told that the job goes on. Until that much time has passed, the
 /// operator is told every second.
@@ -34,7 +34,7 @@ impl JobMarkers {
     pub fn read(actor: &mut Actor, unit: &UnitId) -> Result<Self, BusError> {
         let job = actor.call_with_retries(unit.manager, |systemd| systemd.current_job(unit))?;
         actor.collector.refresh_units(std::slice::from_ref(unit));
-        let (active, started_at) = actor.ask(|inquiry| {
+        let (active, started_at) = actor.query_host(|inquiry| {
             let active = inquiry.state(unit).map(|state| state.active);
             (active, inquiry.run(unit).map(|run| run.started_at))
         });
@@ -45,7 +45,7 @@ impl JobMarkers {
     ///
     /// If the unit had a job before, only a new run is proof: somebody else's stop moves on by
     /// itself, and a second request joins a job that is still queued.
-    fn show_request_since(&self, before: &Self) -> bool {
+    fn prove_request_since(&self, before: &Self) -> bool {
         self != before && (before.job.is_none() || self.started_at != before.started_at)
     }
 }
@@ -73,6 +73,7 @@ pub fn enqueue(
                 Ok(job) => return Ok(Some(job)),
                 Err(error) => error,
             };
+        // systemd itself has answered with the error, so the request is known to have failed.
         if error.is_definitive() {
             let description = format!("got no job for the {action} of {unit}: {error}");
             actor.record(action.into(), Some(unit), &[], &description);
@@ -82,9 +83,11 @@ pub fn enqueue(
 
         actor.progress(&format!("Finding out whether systemd has the request: {error}"));
         match markers_after_backlog(actor, unit) {
-            Some(now) if now.show_request_since(before) => return Ok(now.job),
+            Some(now) if now.prove_request_since(before) => return Ok(now.job),
+            // There is no trace of the request, so it is sent again.
             Some(_) if began.elapsed() < MANAGER_TIMEOUT => {}
             _ => {
+                // The request may still be in systemd's queue.
                 actor.result.changed = true;
                 let message = format!(
                     "the {action} of {unit} may have happened, or may yet: {error}. See \
@@ -104,8 +107,8 @@ fn markers_after_backlog(actor: &mut Actor, unit: &UnitId) -> Option<JobMarkers>
     JobMarkers::read(actor, unit).ok()
 }
 
-/// Waits for the end of the job. Meanwhile the operator is told the unit's state, and each step of
-/// the forecast's `timeline` as it falls due.
+/// Waits for the end of the job. Meanwhile the operator is told the unit's state, and each
+/// predicted step of the stop in `timeline`, such as SIGKILL, as it falls due.
 pub fn follow(
     actor: &mut Actor,
     request: &SingleJob,
@@ -150,7 +153,7 @@ pub fn follow(
         }
         reported_at = Instant::now();
         actor.collector.refresh_units(std::slice::from_ref(unit));
-        let (sub_state, has_crashed) = actor.ask(|inquiry| {
+        let (sub_state, has_crashed) = actor.query_host(|inquiry| {
             let sub_state = inquiry.state(unit).map(|state| state.sub.to_string());
             (sub_state, expectation.has_crashed(inquiry, unit))
         });

@@ -1,7 +1,10 @@
-//! What the host should look like after a job: its daemons as they were before the job, and what
-//! the forecast says of those daemons and of the units.
+//! What the host should look like after a restart, stop or reload: its daemons as they were before
+//! the job, and what the forecast (the simulation of the job) says of those daemons and of the
+//! units. An `Expectation` is plain data, so that a helper process can do the comparison.
 //!
-//! An `Expectation` is plain data, so that it can be sent to a detached verifier.
+//! The named unit is the unit that the operator asked for. A unit's own processes are those of its
+//! current run, as opposed to stray daemons that only share its cgroup. A rescued process is one
+//! that unitscope has moved into a scope of its own.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -66,15 +69,15 @@ pub struct ExpectedProcess {
     pub record: ProcessRecord,
     pub fate: ExpectedFate,
     /// The kind of daemon that the process is, or `None` for a worker or a part of a login or of a
-    /// scheduled job.
+    /// cron job.
     pub daemon: Option<DaemonKind>,
     /// Whether the process is one of the own processes of a unit that the job reaches, and so is
     /// meant to end with that unit.
     pub ends_with_unit: bool,
     /// Whether the forecast lists the process, or this action has moved it.
     pub is_involved: bool,
-    /// Whether the process is in a tree that this action, an earlier action or a protection has
-    /// moved.
+    /// Whether the process is in a tree that unitscope has moved, now or earlier, or moves during
+    /// the stop of a protected service.
     pub is_rescued: bool,
     /// Whether the process is young and holds no port.
     pub may_be_short_task: bool,
@@ -187,8 +190,9 @@ fn expect_unit(
     }
 }
 
-/// Returns what a running service's own processes have now. This leaves out the logins and
-/// scheduled jobs that run in the unit, and the processes that outlive the restart.
+/// Returns what a running service's own processes have now, without the logins and cron jobs that
+/// run in the unit. A process that outlives the restart is left out of the ports and the programs,
+/// but still counts for `needs_process`.
 fn current_requirements(inquiry: &Inquiry, forecast: &Forecast, unit: &UnitId) -> Requirements {
     let is_active = inquiry.state(unit).is_some_and(|state| state.active.is_up());
     if !is_active || unit.kind() != UnitKind::Service {
@@ -201,7 +205,7 @@ fn current_requirements(inquiry: &Inquiry, forecast: &Forecast, unit: &UnitId) -
         .filter(|member| {
             member.role.is_part_of_run()
                 && member.pid != std::process::id()
-                && !is_in_login_or_job(inquiry, member.pid)
+                && !is_in_login_or_cron_job(inquiry, member.pid)
         })
         .collect();
 
@@ -209,10 +213,13 @@ fn current_requirements(inquiry: &Inquiry, forecast: &Forecast, unit: &UnitId) -
     let mut args = Vec::new();
     for member in own_members.iter().filter(|member| !outlives_restart(forecast, member.pid)) {
         let is_top = member.depth == 0;
+        // Asking has the descriptors read, which `listening_ports` needs. Without root, the ports
+        // of another user's process are simply not seen.
         inquiry.ignoring_forbidden(|| inquiry.descriptors(member.pid));
         // A worker's ephemeral port was opened for one task, and need not come back.
         let held = inquiry.host.listening_ports(member.pid).into_iter();
         ports.extend(held.filter(|port| is_top || *port < FIRST_EPHEMERAL_PORT));
+        // The arguments only tell which high ports were chosen, so they need not be readable.
         if let Some(command) = inquiry.ignoring_gaps(|| inquiry.command(member.pid))
             && is_top
         {
@@ -241,8 +248,9 @@ fn outlives_restart(forecast: &Forecast, pid: Pid) -> bool {
         && forecast.effects.processes.fate_of(pid) == FateKind::Survives
 }
 
-/// Returns whether the process, or one of its ancestors, heads a login or a scheduled job.
-fn is_in_login_or_job(inquiry: &Inquiry, pid: Pid) -> bool {
+/// Returns whether the process, or one of its ancestors, serves an SSH connection, a cron job or an
+/// at job.
+fn is_in_login_or_cron_job(inquiry: &Inquiry, pid: Pid) -> bool {
     std::iter::once(pid)
         .chain(inquiry.host.ancestors(pid))
         .any(|pid| program_behaviour::is_connection_or_job(inquiry, pid))
@@ -258,11 +266,11 @@ fn expect_processes(inquiry: &Inquiry, forecast: &Forecast, moved: &[Pid]) -> Ve
         .extend(daemons::all_daemons(inquiry).into_iter().map(|(pid, kind)| (pid, Some(kind))));
     daemon_kinds.remove(&std::process::id());
 
-    let loud_findings = forecast.findings.iter().filter(|finding| finding.is_warning_or_worse());
+    let warnings = forecast.findings.iter().filter(|finding| finding.is_warning_or_worse());
     let context = ProcessContext {
         effects: &forecast.effects,
         moved: moved.iter().copied().collect(),
-        warned_of: loud_findings.flat_map(|finding| finding.pids.iter().copied()).collect(),
+        warned_of: warnings.flat_map(|finding| finding.pids.iter().copied()).collect(),
     };
     daemon_kinds
         .into_iter()
@@ -294,19 +302,25 @@ fn expect_process(
     let outcome = effects.processes.get(pid);
     let is_rescued = outcome.is_some_and(|outcome| outcome.is_moved)
         || rescues::rescue_holding(inquiry, pid).is_some();
+    // `signalled_by` is a unit that signals the process as its main process, from another cgroup.
+    // `is_targeted` means that the process dies, or that systemd tells it to.
     let ends_with_unit = outcome.is_some_and(|outcome| {
         outcome.role.is_part_of_run()
             && (effects.affected.get(unit).is_some()
                 || effects.affected.reloaded.contains(unit)
                 || outcome.signalled_by.is_some()
-                || outcome.is_targeted && !is_rescued)
+                || (outcome.is_targeted && !is_rescued))
     });
     let fate = match outcome.map(|outcome| &outcome.fate) {
+        // The unit stops only after a delay, which may or may not pass during the verification.
         _ if effects.affected.stops_later(unit) => ExpectedFate::Either,
         Some(Fate::Dies(_)) => ExpectedFate::Ends,
+        // A rescued process must live, whatever its risks, unless its unit's stop still reaches it.
         _ if is_rescued && ends_with_unit => ExpectedFate::Either,
         _ if is_rescued => ExpectedFate::Lives,
-        _ if daemon.is_none() && is_in_login_or_job(inquiry, pid) => ExpectedFate::Either,
+        // Logins and cron jobs end whenever they are done.
+        _ if daemon.is_none() && is_in_login_or_cron_job(inquiry, pid) => ExpectedFate::Either,
+        // An uncertain fate excuses the end of another unit's daemon only if the plan warned of it.
         Some(Fate::AtRisk(..) | Fate::Unknown(_))
             if daemon.is_none() || ends_with_unit || warned_of.contains(&pid) =>
         {

@@ -1,8 +1,9 @@
-//! Which processes a job has ended, and which of those ends are surprises.
+//! Finds the processes that a restart, stop or reload has ended, and the surprises among them:
+//! those whose fate differs from the `Expectation` that was noted before the job.
 //!
 //! Nothing shows why a process has ended, so an end counts against the job unless the process is of
-//! a kind that comes and goes. The processes are checked twice: as the job ends, and again after
-//! the time that a daemon has to last.
+//! a kind that comes and goes. The processes are checked twice: just after the job, and again a few
+//! seconds later, when the verification ends.
 
 use rustc_hash::FxHashSet;
 
@@ -39,7 +40,7 @@ pub fn compare_processes(
     let (gone, running): (Vec<&ExpectedProcess>, Vec<&ExpectedProcess>) =
         expectation.processes.iter().partition(|process| gone.contains(&process.record.pid));
     actor.collector.refresh();
-    let ended: Vec<&ExpectedProcess> = actor.ask(|inquiry| {
+    let ended: Vec<&ExpectedProcess> = actor.query_host(|inquiry| {
         let mut ended = gone.clone();
         ended.retain(|process| {
             let outlived_job = !gone_with_job.contains(&process.record.pid);
@@ -83,31 +84,41 @@ fn has_ended_naturally(
     let Some(unit) = process.record.unit.as_deref().and_then(UnitId::from_display) else {
         return false;
     };
+    // The process is young, holds no port, and is not mentioned by the job's forecast.
     let is_unrelated_task = process.may_be_short_task && !process.is_involved;
     match process.daemon {
+        // No daemon, but a worker or the like, which ends when its task is done.
         None => {
             let has_living_ancestor = process.ancestors.iter().any(|id| is_alive(*id));
-            process.may_be_short_task && has_living_ancestor || outlived_job && !process.is_rescued
+            (process.may_be_short_task && has_living_ancestor)
+                || (outlived_job && !process.is_rescued)
         }
+        // A daemon that unitscope has moved, or that a supervisor runs, is meant to last.
         Some(DaemonKind::Rescued | DaemonKind::Supervised) => false,
+        // A process that has lost its parent may be just a background task.
         Some(DaemonKind::Orphan) => {
             is_unrelated_task
                 && (outlived_job || has_successor(inquiry, expectation, process, &unit))
         }
         Some(DaemonKind::Container) => is_unrelated_task && outlived_job,
+        // A listener with a parent may be a worker, whose end is harmless if no port is lost.
         Some(DaemonKind::Listener) => {
             !process.ancestors.is_empty() && has_lost_no_port(inquiry, process, &unit)
         }
+        // A main process may keep crashing anyway, have finished its work, or have exited when
+        // idle.
         Some(DaemonKind::Main) => {
-            is_unrelated_task && is_in_restart_loop(inquiry, &unit)
-                || has_exited_cleanly(inquiry, &unit)
-                    && (is_unrelated_task && outlived_job || starts_on_demand(inquiry, &unit))
+            if is_unrelated_task && is_in_restart_loop(inquiry, &unit) {
+                return true;
+            }
+            has_exited_cleanly(inquiry, &unit)
+                && ((is_unrelated_task && outlived_job) || starts_on_demand(inquiry, &unit))
         }
     }
 }
 
 /// Returns whether the process's program has been started again in its unit since the request, as
-/// by a loop of short jobs.
+/// by a loop of short tasks.
 fn has_successor(
     inquiry: &Inquiry,
     expectation: &Expectation,
@@ -126,6 +137,7 @@ fn has_successor(
 fn has_lost_no_port(inquiry: &Inquiry, process: &ExpectedProcess, unit: &UnitId) -> bool {
     let mut held = Vec::new();
     for pid in inquiry.host.members(unit).iter().copied() {
+        // Asking has the descriptors read, which `listening_ports` needs.
         inquiry.descriptors(pid);
         held.extend(inquiry.host.listening_ports(pid));
     }
@@ -133,7 +145,8 @@ fn has_lost_no_port(inquiry: &Inquiry, process: &ExpectedProcess, unit: &UnitId)
     !ports.is_empty()
         && ports.iter().all(|port| {
             held.contains(port)
-                || *port >= FIRST_EPHEMERAL_PORT && process.ancestors.iter().all(|id| is_alive(*id))
+                || (*port >= FIRST_EPHEMERAL_PORT
+                    && process.ancestors.iter().all(|id| is_alive(*id)))
         })
 }
 

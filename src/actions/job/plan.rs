@@ -1,5 +1,10 @@
-//! Planning a restart, stop or reload of one unit: the rescue of its orphans, the preparation, and
-//! the forecast for the host as those two leave it.
+//! Plans a restart, stop or reload of one unit: the rescue of its orphans, the preparation
+//! (configuration tests and resets of start counters), and the forecast, which simulates the job on
+//! the host as those two leave it.
+//!
+//! An orphan is a process in a service's cgroup that no longer descends from the main process, such
+//! as a daemon started with nohup. To rescue it is to move it into a scope of its own. The forecast
+//! gives each process a fate, and the plan its findings (warnings).
 
 use std::collections::BTreeMap;
 use std::mem::Discriminant;
@@ -28,7 +33,7 @@ pub struct SingleJob {
     pub action: Action,
     /// Whether the orphans that the job would end are moved out first.
     pub rescue: bool,
-    /// Whether the pipes that the job would break get a drain.
+    /// Whether the pipes that the job would break get a drain, a helper process that reads them.
     pub drain: bool,
 }
 
@@ -55,7 +60,7 @@ pub struct JobEssence {
     run_started_at: Option<u64>,
     /// The other units that the job stops or restarts.
     other_units: BTreeMap<UnitId, Action>,
-    /// The fate of the top of each orphan or leftover tree.
+    /// The fate of the root of each tree that is an orphan, or is left over from an earlier run.
     stray_fates: BTreeMap<Pid, FateKind>,
     rescues: MoveEssence,
 }
@@ -68,7 +73,8 @@ pub fn plan(inquiry: &Inquiry, request: &SingleJob) -> Result<Planned<JobPlan>, 
         Ok::<_, Refusal>((forecast, rescues, preparation, findings))
     });
     let (forecast, rescues, preparation, findings) = outcome?;
-    // Once the fate of a process is unknown, any gap may be the cause.
+    // A gap is a fact that could not be read. Usually only a deciding gap, one that casts doubt on
+    // the whole forecast, is reported. Once a process's fate is unknown, any gap may be the cause.
     let has_unknown_fates =
         forecast.effects.processes.with_fate(FateKind::Unknown).next().is_some();
     let gap = if has_unknown_fates { gaps.deciding.or(gaps.any) } else { gaps.deciding };
@@ -90,6 +96,7 @@ fn forecast_with_rescues(
 
     let mut rescues = MovePlan::default();
     if request.rescue {
+        // Orphans that `unitscope protect` would rescue during the stop are rescued beforehand too.
         let victims = forecast.victims.iter().chain(&forecast.protected);
         let roots: Vec<ProcessId> =
             victims.filter_map(|pid| inquiry.host.process(*pid)?.id()).collect();
@@ -120,7 +127,7 @@ fn all_findings(inquiry: &Inquiry, forecast: &Forecast, rescues: &MovePlan) -> V
     }));
     findings.extend(hazards::settings_left_behind(inquiry, rescues));
     if forecast.named.action != Action::Reload {
-        hazards::escalate_incurable(inquiry, &forecast.effects, &mut findings);
+        hazards::escalate_unavoidable_harm(inquiry, &forecast.effects, &mut findings);
     }
     findings
 }
@@ -159,7 +166,7 @@ fn blocker(host: &Host, forecast: &Forecast, rescues: &MovePlan) -> Option<Refus
     if let Some(why) = refusal_sentence(&forecast.named, unit.short_name()) {
         return Some(Refusal::new(ErrorCode::Refused, why));
     }
-    if forecast.effects.shuts_down() || unit.is_shutdown_target() && *action == Action::Restart {
+    if forecast.effects.shuts_down() || (unit.is_shutdown_target() && *action == Action::Restart) {
         let why = "that would shut the host down, which unitscope never does; `unitscope impact \
                    --reboot` has the forecast";
         return Some(Refusal::new(ErrorCode::Refused, why));
@@ -171,6 +178,7 @@ fn blocker(host: &Host, forecast: &Forecast, rescues: &MovePlan) -> Option<Refus
     if !rescues.is_empty() {
         return rescue::plan::move_blocker(host);
     }
+    // Users may control their own units without root.
     if unit.manager == Manager::User(host.machine.reader_uid) {
         return None;
     }

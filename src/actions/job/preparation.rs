@@ -19,7 +19,8 @@ pub struct Preparation {
 }
 
 impl Preparation {
-    /// Returns the steps for the units that a job with these effects starts or reloads.
+    /// Returns the steps for the units that a job starts or reloads. `effects` is the simulated
+    /// outcome of the job.
     pub fn new(inquiry: &Inquiry, effects: &Effects) -> Self {
         let mut preparation = Self::default();
         let started = effects.affected.units().iter().filter(|affected| affected.is_started());
@@ -30,6 +31,8 @@ impl Preparation {
         }
 
         for unit in started.map(|affected| &affected.unit).chain(&effects.affected.reloaded) {
+            // The job can reach another manager's units, as a restart of user@.service does. Those
+            // are not tested.
             let is_in_named_manager =
                 effects.named.iter().any(|named| named.unit.manager == unit.manager);
             // A unit that is down has nothing to lose, and its test may need a directory that only
@@ -41,12 +44,13 @@ impl Preparation {
         preparation
     }
 
-    /// Describes the host as this preparation and the rescues leave it.
+    /// Returns the changes that a forecast has to assume: these counter resets, and the moves of
+    /// processes in `rescues`.
     pub fn what_if(&self, rescues: &MovePlan) -> WhatIf {
         WhatIf { counters_reset: self.counters_to_reset.clone(), ..rescues.what_if() }
     }
 
-    /// Adds the steps for another job of the same batch.
+    /// Adds the steps for another job of a restart of several units.
     pub fn merge(&mut self, other: Self) {
         self.add_tests(other.config_tests);
         self.counters_to_reset.extend(other.counters_to_reset);

@@ -1,4 +1,5 @@
-//! A restart, stop or reload, as text and as JSON.
+//! The plan and the result of a restart, stop or reload, as text and as JSON. The forecast is the
+//! simulation of the job, and the rescues are the moves that first take processes out of its way.
 
 use serde_json::{Value, json};
 

@@ -1,5 +1,10 @@
-//! Carrying out a restart, stop or reload: rescue the orphans, plan again, move unitscope out of
-//! the job's way, ask systemd, follow the job, and verify the host.
+//! Carries out a restart, stop or reload: rescue the orphans, plan again, move unitscope out of the
+//! job's way, ask systemd, follow the job, and verify the host.
+//!
+//! An orphan is a process in a service's cgroup that no longer descends from the main process, such
+//! as a daemon started with nohup. To rescue it is to move it into a scope of its own. The forecast
+//! is the simulation of the job. The verifier is a detached helper process that records the result
+//! if the job kills the running unitscope.
 
 use std::collections::BTreeSet;
 
@@ -43,6 +48,7 @@ pub fn run(
     config_test::run_all(actor, &preparation.config_tests)?;
     rescue::run::run(actor, rescues, IfEnded::CarryOn).map_err(|error| not_done(request, error))?;
     let outcome = replan_and_run(actor, request);
+    // The job may have reached other units too, but only the requested unit is reported as done.
     actor.result.done.retain(|unit| *unit == request.unit);
     outcome
 }
@@ -59,6 +65,8 @@ pub(super) fn replan_and_run(actor: &mut Actor, request: &SingleJob) -> Result<(
     let expectation = note_expectation(actor, &forecast);
     let timeline = stop_timeline(actor.host(), &forecast);
 
+    // The forecast lists unitscope's own process if the job concerns it, as when unitscope was
+    // started from inside the unit. A reload matters only if it would signal unitscope.
     let own_outcome = forecast.effects.processes.get(std::process::id());
     if own_outcome.is_some_and(|outcome| *action != Action::Reload || outcome.is_targeted) {
         actor.expects_sigterm = true;
@@ -93,13 +101,14 @@ pub(super) fn replan_and_run(actor: &mut Actor, request: &SingleJob) -> Result<(
         result.failed.is_empty() && result.is_up == Some(true) && result.surprises.is_empty();
     if action.expects_unit_up() && !has_gone_well {
         let units = expectation.unit_ids();
+        // The cached journal is from before the job.
         actor.collector.forget_journal();
-        actor.result.log = actor.ask(|inquiry| failure_logs(inquiry, &units, asked_at));
+        actor.result.log = actor.query_host(|inquiry| failure_logs(inquiry, &units, asked_at));
     }
     Ok(())
 }
 
-/// Adds to an error that systemd has not been asked for the job.
+/// Appends a note to an error, which says that systemd has not been asked for the job.
 fn not_done(request: &SingleJob, error: Refusal) -> Refusal {
     let SingleJob { unit, action, .. } = request;
     with_note(error, &format!("There was no {action} of {unit}"))
@@ -131,7 +140,7 @@ fn replan_and_rescue(actor: &mut Actor, request: &SingleJob) -> Result<JobPlan, 
 fn replan(actor: &mut Actor, request: &SingleJob) -> Result<JobPlan, Refusal> {
     actor.await_manager(request.unit.manager)?;
     actor.collector.refresh();
-    let planned = actor.ask(|inquiry| plan::plan(inquiry, request))?;
+    let planned = actor.query_host(|inquiry| plan::plan(inquiry, request))?;
     if let Some(blocker) = planned.blocker {
         return Err(blocker);
     }
@@ -185,6 +194,7 @@ fn leave_affected_unit(actor: &mut Actor, forecast: &Forecast) -> Result<(), Ref
     let own_unit = &process.unit;
     let is_affected = is_reached(forecast, own_unit)
         || own_unit.manager.service().is_some_and(|service| is_reached(forecast, &service));
+    // Only root may create a system scope.
     let manager =
         if host.machine.reader_uid == 0 { Manager::System } else { forecast.named.unit.manager };
     if is_affected
@@ -217,6 +227,7 @@ fn start_verifier_if_needed(
     })
 }
 
+/// Tells the verifier that it is not needed. A verifier that is merely dropped takes over.
 fn dismiss(verifier: Option<DetachedVerifier>) {
     if let Some(verifier) = verifier {
         verifier.dismiss();

@@ -1,4 +1,6 @@
-//! Comparing the host after a job with the `Expectation` from before it.
+//! Compares the host after a restart, stop or reload with the `Expectation` that was noted before
+//! it. Each difference is a surprise. The named unit is the unit that the operator asked for, as
+//! opposed to the others that the job reaches.
 //!
 //! This file watches the units until the host is quiet, and records the verdict. `watched_unit`
 //! judges each unit, and `losses` compares the processes.
@@ -19,7 +21,8 @@ use crate::query::Refusal;
 use crate::systemd::JobResult;
 use crate::text::words;
 
-/// The time that a signal gets to take effect after the last job.
+/// How long after the last job has ended the processes are first checked, so that its signals have
+/// taken effect.
 const SIGNAL_EFFECT_TIME: Duration = Duration::from_millis(500);
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(125);
 /// The longest wait for the stops. However long a unit may take to stop, the operator gets an
@@ -32,8 +35,8 @@ pub enum JobEnd {
     Reported(JobResult),
     /// The job ended while systemd could not report its result.
     ResultLost,
-    /// The unit crashed while the job went on, or a detached verifier has taken over from the
-    /// command that asked for the job.
+    /// The unit crashed while the job went on, or the unitscope process that asked for the job has
+    /// gone and a helper process verifies in its place.
     NotFollowed,
 }
 
@@ -131,8 +134,9 @@ fn verdict(result: &ActionResult, unverified: &[&UnitId]) -> String {
     }
 }
 
-/// Samples the units until none has been busy for `STEADY_TIME`, and each active unit is up or
-/// overdue. A unit that stays busy is given up on after a timeout.
+/// Samples the units until none has been unsettled (with a job, starting or unreadable) for
+/// `STEADY_TIME`, and each active unit is up or overdue. After a timeout, an unsettled unit no
+/// longer prolongs the watch.
 fn watch<'w>(
     actor: &mut Actor,
     expectation: &'w Expectation,
@@ -153,7 +157,7 @@ fn watch<'w>(
     loop {
         actor.collector.refresh();
         actor.collector.refresh_units(unit_ids);
-        let samples: Vec<VerificationSample> = actor.ask(|inquiry| {
+        let samples: Vec<VerificationSample> = actor.query_host(|inquiry| {
             unit_ids
                 .iter()
                 .map(|unit| VerificationSample::take(inquiry, expectation, unit))
@@ -186,7 +190,7 @@ fn watch<'w>(
     }
 }
 
-/// Returns the units whose state is still open.
+/// Returns the units that have a job, are starting, or cannot be read.
 fn unsettled<'w>(units: &[WatchedUnit<'w>]) -> Vec<&'w UnitId> {
     units.iter().filter(|watched| watched.is_unsettled()).map(|watched| watched.unit).collect()
 }

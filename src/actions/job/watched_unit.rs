@@ -1,7 +1,9 @@
-//! One unit as the verification of a job sees it, sample after sample.
+//! Follows one unit after a restart, stop or reload, sample after sample, and reports the
+//! surprises: the ways in which the unit differs from the `Expectation` that was noted before the
+//! job.
 //!
 //! This file decides whether systemd has the unit running, stopped or crashed. Whether a running
-//! unit is really up is left to `Readiness`.
+//! unit has its processes and ports back is left to `Readiness`. A run is one start of a unit.
 
 use super::expectation::{Expectation, ExpectedUnit};
 use crate::actions::common::readiness::{FirstRun, Readiness, RunContents, UnmetRequirements};
@@ -115,12 +117,13 @@ impl<'w> WatchedUnit<'w> {
             let requirements = &self.expected.requirements;
             let readiness =
                 self.readiness.get_or_insert_with(|| Readiness::new(requirements.clone(), None));
+            // `true` says that the unit is active, and no longer starting.
             readiness.observe(true, &sample.contents);
         }
     }
 
-    /// Returns whether the unit's state is still open, because the unit is busy or its manager does
-    /// not answer. A unit that has crashed gets job after job, and does not count as busy.
+    /// Returns whether the unit's state is still unknown, because it has a job, is starting, or its
+    /// manager does not answer. A unit that has crashed gets job after job, and counts as settled.
     pub fn is_unsettled(&self) -> bool {
         self.liveness == Liveness::Unknown
     }

@@ -1,5 +1,9 @@
-//! The reasons to refuse a promotion: the process is no daemon of its own, its service could not
-//! start, or the service's name or user is unusable.
+//! The reasons to refuse `unitscope promote`, which turns a daemon that runs inside some other unit
+//! into a service of its own: the process is no independent daemon, its service could not start, or
+//! the service's name or user is unusable.
+//!
+//! A `ServiceDraft` holds what is known of the process, and the command and user that its service
+//! would have. `Inquiry::file` returns `Some(None)` for a path that is known not to exist.
 
 use super::service_file::draft::ServiceDraft;
 use super::service_file::paths::ServicePaths;
@@ -36,6 +40,7 @@ pub fn check_own_daemon(
     let pid = draft.pid;
     let label = inquiry.label(pid);
     let parent = draft.stat.ppid;
+    // A fork of a parent that still runs the same executable is that parent's worker.
     let is_fork = draft.launch.is_fork_without_exec
         && !inquiry.is_service_manager(parent)
         && has_same_executable(inquiry, draft, parent);
@@ -78,6 +83,7 @@ pub fn check_own_daemon(
         return Err(Refusal::new(ErrorCode::NotADaemon, message));
     }
     for path in [&draft.command.program, &draft.command.directory] {
+        // A path that cannot be read is given the benefit of the doubt.
         if inquiry.ignoring_gaps(|| inquiry.file(path)).is_some_and(Option::is_none) {
             let message = format!("{path} is gone, so {label} could not be started again");
             return Err(Refusal::new(ErrorCode::CannotStart, message));
@@ -104,8 +110,8 @@ fn is_isolated(inquiry: &Inquiry, draft: &ServiceDraft) -> bool {
     draft.launch.is_in_container() || is_chrooted || is_dynamic_user
 }
 
-/// Refuses a handover that would end unitscope itself, because unitscope is among `pids`, the
-/// daemon and its descendants.
+/// Refuses to end the daemon if that would end the running unitscope too, because unitscope is
+/// among `pids`, the daemon and its descendants.
 pub fn check_caller_outside(inquiry: &Inquiry, daemon: Pid, pids: &[Pid]) -> Result<(), Refusal> {
     if inquiry.host.machine.own_pid.is_some_and(|caller| pids.contains(&caller)) {
         let message = format!(
@@ -142,11 +148,13 @@ pub fn choose_name(inquiry: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<
 /// Returns the service STEM.service, or `None` if `stem` cannot name an ordinary service.
 fn service_named(stem: &str) -> Option<UnitId> {
     let unit = UnitId::new(Manager::System, &format!("{stem}.service"))?;
+    // A name such as `foo.socket` would give `foo.socket.service`.
     let has_other_suffix =
         UnitId::new(Manager::System, stem).is_some_and(|named| named.kind() != UnitKind::Service);
     let is_usable = stem.starts_with(|c: char| c.is_ascii_alphanumeric())
         && !stem.contains(['@', '\\'])
         && stem.len() <= MAX_NAME_LENGTH
+        // Such names are kept for the units of `unitscope protect`.
         && !unit.is_companion()
         && !has_other_suffix;
     if is_usable { Some(unit) } else { None }
@@ -159,8 +167,8 @@ fn name_conflict(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
         inquiry.host.unit(unit).is_some_and(|listed| listed.state.get().is_some_and(State::exists));
     let paths = ServicePaths::new(unit);
     let drop_ins = Text::from(format!("{UNIT_DIRECTORY}/{}.d", unit.name()));
-    // These facts are optional because an ordinary user, who can only look at the plan, cannot see
-    // the environment files.
+    // An ordinary user, who can only look at the plan, cannot see the environment files. So a path
+    // that cannot be read does not make the plan incomplete.
     let existing_path = [paths.unit_file, paths.environment_file, drop_ins]
         .into_iter()
         .find(|path| inquiry.ignoring_gaps(|| inquiry.file(path)).is_some_and(Option::is_some));

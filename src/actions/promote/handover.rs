@@ -1,6 +1,10 @@
-//! The helper process that does a promotion: it installs the service, ends the daemon and starts
-//! the service. If the service does not come up, the helper removes it and has the daemon started
-//! again.
+//! The handover: the detached helper process that replaces a running daemon with a new service, for
+//! `unitscope promote`. It installs the service, ends the daemon and starts the service. If the
+//! service does not come up, it removes the service and has a second helper, `Rollback`, start the
+//! daemon again in a new scope.
+//!
+//! That scope gets an undo record, the file that names the daemon's origin: the unit that it first
+//! came from. "The client" is the `unitscope promote` process that started this helper.
 
 use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
 use std::os::fd::AsFd;
@@ -36,7 +40,7 @@ use crate::why::log;
 /// How long to wait for the stop of the service. This is longer than the service's own stop can
 /// take.
 const SERVICE_STOP_TIMEOUT: Duration = Duration::from_secs(200);
-/// How long a message to the command may block. A command that is suspended reads nothing.
+/// How long a message to the client may block. A client that is suspended reads nothing.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(1);
 /// How many bytes from the end of a log file are read.
 const LOG_TAIL_BYTES: u64 = 4096;
@@ -44,7 +48,7 @@ const LOG_TAIL_BYTES: u64 = 4096;
 const LOG_TAIL_LINES: usize = 15;
 
 /// Runs the helper. Standard input is a socket: the request comes in on it, and the messages go out
-/// on it, whether or not the command still listens.
+/// on it, whether or not the client still listens.
 pub fn run() -> io::Result<()> {
     let line = io::stdin().lock().lines().next().ok_or(io::ErrorKind::UnexpectedEof)??;
     let request: HandoverRequest = serde_json::from_str(&line)?;
@@ -65,7 +69,7 @@ pub fn run() -> io::Result<()> {
     Ok(())
 }
 
-/// Sends the command a message. The handover goes on if that fails.
+/// Sends the client a message. The handover goes on if that fails.
 fn send(mut socket: &UnixStream, message: &HandoverMessage) {
     if let Ok(json) = serde_json::to_string(message) {
         let _ = writeln!(socket, "{json}");
@@ -106,7 +110,7 @@ fn hand_over(
     from: &UnitId,
 ) -> Result<(), Refusal> {
     actor.collector.refresh();
-    leave_callers_unit(actor)?;
+    leave_clients_unit(actor)?;
     let daemon = take_notes(actor, request.daemon(), unit, from)?;
     let rollback = Rollback::start(request.daemon()).map_err(|error| {
         let message =
@@ -141,9 +145,9 @@ fn hand_over(
     }
 }
 
-/// Moves this helper into a scope of its own, because the unit or login that the command runs in
-/// may end at any time.
-fn leave_callers_unit(actor: &mut Actor) -> Result<(), Refusal> {
+/// Moves this helper into a scope of its own, because the unit or login that the client runs in may
+/// end at any time.
+fn leave_clients_unit(actor: &mut Actor) -> Result<(), Refusal> {
     let scope = scopes::name_own_scope(actor.host(), Manager::System);
     let own_id = actor.host().process(std::process::id()).and_then(Process::id);
     let (Some(scope), Some(own_id)) = (scope, own_id) else {
@@ -152,6 +156,7 @@ fn leave_callers_unit(actor: &mut Actor) -> Result<(), Refusal> {
     scopes::enter_own_scope(actor, &scope, "unitscope, seeing a promotion through", own_id)
 }
 
+/// Notes what a rollback would need to know. Refuses if the daemon has ended.
 fn take_notes(
     actor: &mut Actor,
     daemon: ProcessId,
@@ -164,7 +169,7 @@ fn take_notes(
     else {
         return Err(ended_since_plan(daemon.pid));
     };
-    let (origin, log_paths, label) = actor.ask(|inquiry| {
+    let (origin, log_paths, label) = actor.query_host(|inquiry| {
         let origin = first_origin(inquiry, daemon, from, &cgroup_file);
         (origin, output_paths(inquiry, daemon), inquiry.label(daemon.pid))
     });
@@ -177,8 +182,8 @@ fn take_notes(
     Ok(DaemonNotes { label, origin, scope, log_files })
 }
 
-/// Returns where the daemon first came from: the origin of its earlier rescue, or else its present
-/// place in `from`.
+/// Returns where the daemon first came from: the origin in its undo record if unitscope has moved
+/// it before, or else its present place in `from`.
 fn first_origin(
     inquiry: &Inquiry,
     daemon: ProcessId,
@@ -258,6 +263,7 @@ fn start_and_await(
     unit: &UnitId,
 ) -> Result<ReadyUnit, StartFailure> {
     actor.progress(&format!("Starting {unit}"));
+    // `await_up` does the waiting, so the job is only enqueued.
     install::run_job(actor, Duration::ZERO, |systemd| systemd.start_ignoring_dependencies(unit))?;
     await_up(actor, unit, &request.ports, request.start_timeout)
 }
@@ -279,9 +285,10 @@ fn roll_back(
         daemon.log_files.iter().flat_map(|(path, size)| appended_lines(path, *size)).collect();
     let relaunched = relaunch(actor, rollback, request, daemon);
 
+    // The cached journal is from before the service's start.
     actor.collector.forget_journal();
     let journal_lines =
-        actor.ask(|inquiry| log::lines_since(inquiry, unit, handover.began_realtime));
+        actor.query_host(|inquiry| log::lines_since(inquiry, unit, handover.began_realtime));
     actor.result.log =
         journal_lines.iter().chain(&file_lines).map(|line| hide_values(line, variables)).collect();
     let removed = remove_service_files(actor);
@@ -315,7 +322,8 @@ fn relaunch(
         scope: &daemon.scope,
         description: "Started again by unitscope after a promotion failed",
         delegate: false,
-        placement: &scopes::read_placement(actor, &daemon.origin.unit).unwrap_or_default(),
+        shutdown_order: &scopes::read_shutdown_order(actor, &daemon.origin.unit)
+            .unwrap_or_default(),
     };
     // Without a scope of its own the daemon stays in the scope of this helper, which is just as far
     // from the daemon's old unit.
@@ -327,7 +335,7 @@ fn relaunch(
     })?;
     let ready = await_up(actor, &scope, &request.ports, request.start_timeout)?;
 
-    let undo_record = actor.ask(|inquiry| {
+    let undo_record = actor.query_host(|inquiry| {
         let root = inquiry.host.process(*ready.pids.first()?)?.id()?;
         Some(Rescue {
             scope: daemon.scope.clone(),
@@ -336,6 +344,7 @@ fn relaunch(
         })
     });
     if let Some(undo_record) = undo_record {
+        // The daemon is up, so a record that cannot be written is no failure of the rollback.
         let _ = rescues::write(&undo_record);
     }
     Ok(ready)

@@ -1,5 +1,9 @@
-//! The findings of a promotion: how the daemon's service would differ from the process, and what
-//! may get in the way of the handover.
+//! The findings (warnings) of `unitscope promote`, which turns a daemon that runs inside some other
+//! unit into a service of its own. They say how the service would differ from the process, and what
+//! may get in the way of the handover, which is ending the daemon and starting the service.
+//!
+//! A `ServiceDraft` holds what is known of the process, and the command and user that its service
+//! would have.
 
 use std::time::Duration;
 
@@ -49,6 +53,7 @@ pub fn handover_hazards(
     ports: &Ports,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
+    // Both findings warn of a second copy of the daemon, so one is enough.
     findings
         .extend(launched_by_unit(inquiry, draft).or_else(|| parent_may_restart(inquiry, draft)));
     findings.extend(shared_port(inquiry, draft, pids, ports));
@@ -71,6 +76,7 @@ pub fn handover_hazards(
 /// run it beside the service.
 pub fn launched_by_unit(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> {
     let label = inquiry.label(draft.pid);
+    // `Role::Helper` is a process that the unit's own start launched, beside the main process.
     if inquiry.role(draft.pid) != Role::Helper {
         return None;
     }
@@ -82,6 +88,7 @@ pub fn launched_by_unit(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Findi
 /// Returns findings for the private /tmp, the restrictions and the resource limits that the daemon
 /// has now and its service would not have.
 fn lost_sandbox(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<Finding> {
+    // The daemon leaves the limits of its slices behind, as well as those of its unit.
     let holders = protection::enclosing_units(inquiry, draft.unit);
     let limits = holders.iter().filter_map(|holder| inquiry.limits(holder));
     let resources: Vec<&Text> = limits.flat_map(|limits| &limits.resources).collect();
@@ -174,6 +181,7 @@ fn shared_port(
     let descriptors = pids.iter().filter_map(|pid| inquiry.descriptors(*pid));
     let (port, holder) = descriptors.flat_map(|open| &open.listeners).find_map(|listener| {
         let port = listener.port.filter(|port| ports.fixed.contains(port))?;
+        // Without root, another user's descriptors cannot be read, and the plan does without them.
         let holders = inquiry.ignoring_forbidden(|| inquiry.holders());
         let outsider =
             holders.sharing_listener(listener.inode).iter().find(|pid| !pids.contains(pid))?;

@@ -1,4 +1,5 @@
-//! Installing the files of a promotion's service, and removing them again.
+//! Installs the service that `unitscope promote` writes for a running daemon, and removes it again.
+//! The service has a unit file, a file with the daemon's environment, and the link that enables it.
 
 use super::service_file::environment::{self, Variable};
 use super::service_file::paths::ServicePaths;
@@ -34,6 +35,7 @@ pub fn install_service(
     if !is_alive(daemon) {
         return Err(ended_since_plan(daemon.pid));
     }
+    // `Behaviour` says what this host's version of systemd does.
     let takes_control_characters = host.manager(Manager::System).is_some_and(|info| {
         Behaviour::new(&host.machine, info).takes_control_characters_in_variables()
     });
@@ -73,7 +75,7 @@ fn write_and_load(
     actor.result.files.push(paths.link);
 
     install::daemon_reload(actor)?;
-    match actor.ask(|inquiry| why_start_would_fail(inquiry, unit)) {
+    match actor.query_host(|inquiry| why_start_would_fail(inquiry, unit)) {
         Some(why) => {
             Err(Refusal::new(ErrorCode::CannotStart, format!("{unit} could not start: {why}")))
         }
@@ -105,6 +107,7 @@ pub fn remove_service_files(actor: &mut Actor) -> Result<(), Refusal> {
     }
     while let Some(path) = actor.result.files.last() {
         if let Err(error) = install::remove_file(path) {
+            // The file stays behind.
             actor.result.changed = true;
             return Err(error);
         }

@@ -1,13 +1,14 @@
-//! `unitscope promote`, which turns a running daemon into a service of its own.
+//! `unitscope promote`, which turns a daemon that runs inside some other unit into a service of its
+//! own.
 //!
 //! `service_file` writes the unit file from what the process has now. `plan` makes the plan, with
-//! the refusals in `checks`, and the findings in `hazards` and `rights`.
+//! the reasons to refuse in `checks`, and the warnings in `hazards` and `rights`.
 //!
 //! With `--at-boot`, `run` only has `install` write the service, and moves the daemon into a scope.
-//! Otherwise `run` starts the `handover` helper, which installs the service, ends the daemon,
-//! starts the service and waits for it in `startup`. If the service does not come up, the
-//! `rollback` helper starts the daemon again as it was. `protocol` holds what `run` and the
-//! handover say to each other.
+//! Otherwise `run` starts a detached process, `handover`, which installs the service, ends the
+//! daemon, starts the service and waits for it in `startup`. If the service does not come up,
+//! another process, `rollback`, starts the daemon again as it was. `protocol` holds what `run` and
+//! the handover say to each other.
 
 mod checks;
 pub(super) mod handover;

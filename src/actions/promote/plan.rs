@@ -1,5 +1,10 @@
-//! Planning a promotion: the service's name, user, command and unit file, and the way back if the
-//! service fails. Everything that can be checked is checked here, before the process is touched.
+//! Plans `unitscope promote`, which turns a daemon that runs inside some other unit into a service
+//! of its own: the service's name, user, command and unit file, and how to start the daemon again
+//! if the service fails. Everything that can be checked is checked here, before the process is
+//! touched.
+//!
+//! Normally the daemon is ended and the service is started at once, which is called the handover.
+//! With `--at-boot` the daemon keeps running, and is only moved into a scope of its own.
 
 use std::time::Duration;
 
@@ -33,7 +38,7 @@ pub struct PromoteOptions {
     pub user: Option<String>,
     /// Whether the daemon keeps running, so that the service first starts at the next boot.
     pub at_boot: bool,
-    /// The command that replaces the daemon's own, or nothing.
+    /// The command that replaces the daemon's own. It is empty if the operator gave none.
     pub command: Vec<Text>,
     /// How long the service may take to come up, if the operator has said.
     pub wait: Option<Duration>,
@@ -64,14 +69,15 @@ pub struct Promotion {
     /// Whether that command runs as root and not as the daemon's user, because the daemon gives up
     /// root by itself.
     pub rolls_back_as_root: bool,
-    /// Whether the daemon has overwritten its arguments, so that the operator's command is also the
-    /// only way back.
+    /// Whether the daemon has overwritten its arguments, so that `rollback_command` has to be the
+    /// operator's command too.
     pub has_lost_arguments: bool,
     /// With `--at-boot`, the move into the scope in which the daemon runs until the next boot.
     pub move_until_boot: Option<MovePlan>,
 }
 
-/// The part of a promotion that the operator agrees to.
+/// The part of a promotion that the operator agrees to. If it differs in a fresh plan, the operator
+/// is asked again.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PromotionEssence {
     daemon: ProcessId,
@@ -105,6 +111,7 @@ pub fn plan(
 ) -> Result<Planned<Promotion>, Refusal> {
     let daemon = targets::resolve(inquiry, target)?;
     let (planned, gaps) = inquiry.track_gaps(|| plan_promotion(inquiry, daemon, options));
+    // A gap is a fact that could not be read. One that the plan depends on adds a warning.
     Ok(planned?.with_gap(None, gaps.deciding))
 }
 
@@ -114,7 +121,8 @@ fn plan_promotion(
     options: &PromoteOptions,
 ) -> Result<Planned<Promotion>, Refusal> {
     checks::check_not_supervised(inquiry, daemon.pid)?;
-    // A promotion takes the same processes as a rescue would, and has the same refusals.
+    // A promotion takes the same processes as a move into a scope would, and refuses the same. One
+    // root gives exactly one scope.
     let processes = rescue::plan::plan_scope_per_tree(inquiry, &[daemon])?.scopes.remove(0).members;
     let pids: Vec<Pid> = processes.iter().map(|id| id.pid).collect();
     let unit = checks::choose_name(inquiry, daemon.pid, options.name.as_deref())?;
@@ -143,6 +151,8 @@ fn plan_promotion(
     } else {
         findings.extend(hazards::handover_hazards(inquiry, &draft, &pids, &ports));
     }
+    // Nobody has seen whether the operator's command forks. A handover tries it in the foreground,
+    // and falls back on `forking_unit_file`. With `--at-boot` it cannot be tried.
     let startup = match (is_command_given, options.at_boot) {
         (false, _) => draft.observed_startup(inquiry),
         (true, false) => Startup::Foreground,
@@ -193,7 +203,7 @@ fn plan_move_until_boot(
 /// Returns the findings of the daemon's move out of the unit `from`.
 fn move_hazards(inquiry: &Inquiry, moves: &MovePlan, from: &UnitId) -> Vec<Finding> {
     let mut findings = rescue::hazards::at_later_stops(inquiry, moves);
-    // The scope of an earlier rescue is meant to end when the daemon leaves it.
+    // If `from` is the scope of an earlier move, it is meant to end when the daemon leaves it.
     findings
         .retain(|finding| finding.code != UNIT_STOPS || !rescues::is_rescue_scope(inquiry, from));
     findings
@@ -206,6 +216,7 @@ fn own_ports(inquiry: &Inquiry, draft: &ServiceDraft, pids: &[Pid]) -> Ports {
     let descriptors = pids.iter().filter_map(|pid| inquiry.descriptors(*pid));
     for listener in descriptors.flat_map(|open| &open.listeners) {
         let Some(port) = listener.port else { continue };
+        // Without root, another user's descriptors cannot be read, and the plan does without them.
         let holders = inquiry.ignoring_forbidden(|| inquiry.holders());
         let is_inherited = holders
             .sharing_listener(listener.inode)

@@ -1,5 +1,6 @@
-//! What `unitscope promote` and its handover helper say to each other, as lines of JSON on a
-//! socket. Both ends run the same binary, so this is no stored format.
+//! The messages between `unitscope promote` and its handover helper, the detached process that ends
+//! a daemon and starts the daemon's new service. They are lines of JSON on a socket. Both ends run
+//! the same binary, so the format may change freely.
 
 use std::time::Duration;
 
@@ -100,9 +101,9 @@ impl HandoverResult {
         }
     }
 
-    /// Replaces the command's own result with the helper's, and returns the helper's error if it
-    /// had one.
-    pub fn copy_into(self, result: &mut ActionResult) -> Result<(), Refusal> {
+    /// Overwrites the result of `unitscope promote` with the helper's, and returns the helper's
+    /// error if it had one.
+    pub fn overwrite(self, result: &mut ActionResult) -> Result<(), Refusal> {
         *result = ActionResult {
             changed: self.changed,
             ended: self.ended,

@@ -1,4 +1,5 @@
-//! A promotion, as text and as JSON.
+//! The plan and the result of `unitscope promote`, which turns a daemon that runs inside some other
+//! unit into a service of its own, as text and as JSON.
 
 use serde_json::{Value, json};
 
@@ -32,7 +33,8 @@ pub fn text(host: &Host, promotion: &Promotion) -> PlanText {
     PlanText { before_findings: doc, after_findings: files_text(promotion) }
 }
 
-/// Returns the lines that warn of the downtime, and list the processes that the handover ends.
+/// Returns the lines for a promotion that ends the daemon and starts the service at once: the
+/// warning of the downtime, and the processes that are ended.
 fn handover_text(host: &Host, promotion: &Promotion) -> Doc {
     let ports = promotion.ports.all();
     let on_ports =

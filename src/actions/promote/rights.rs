@@ -1,8 +1,12 @@
-//! The rights that a daemon's service would have, and that the process or the user who started it
-//! does not have now.
+//! The security warnings of `unitscope promote`, which turns a daemon that runs inside some other
+//! unit into a service of its own.
 //!
-//! A promotion must not make root run what another user has chosen or can replace. Each way in
-//! which it would gives a `more-rights` finding.
+//! Whoever started the daemon chose its command. The service must not run that command with more
+//! rights than that user had, nor run as root any code that another user can replace. Each way in
+//! which it would gives a finding (a warning) with the code `more-rights`.
+//!
+//! In a `ServiceDraft`, `uid` is the user of the future service, and `launch.uid` that of the
+//! process.
 
 use super::service_file::draft::ServiceDraft;
 use crate::actions::common::ports::Ports;
@@ -13,7 +17,8 @@ use crate::output::finding::Finding;
 use crate::query::{Inquiry, rights};
 use crate::text::{Text, words};
 
-/// The options after which an interpreter takes a list of places to load code from.
+/// The options after which an interpreter, such as java, perl or ruby, takes places to load code
+/// from.
 const CODE_OPTIONS: [&str; 6] = ["-cp", "-classpath", "--class-path", "--module-path", "-I", "-r"];
 /// The endings of the files that a daemon writes, and takes no instructions from.
 const OUTPUT_FILE_ENDINGS: [&str; 7] = [".pid", ".log", ".out", ".err", ".lock", ".sock", ".db"];
@@ -95,12 +100,15 @@ fn another_users_rights(
     let current_user = machine.user_name(launch.uid);
     let service_user = machine.user_name(draft.uid);
     let starting_uid = launch.ids_at_exec.map(|(uid, _)| uid);
+    // The units in which the process may have been started, before any move by unitscope.
     let origins = rights::original_units(inquiry, draft.pid);
-    let doubtful_origin = origins.iter().find(|unit| is_roots(inquiry, unit) != Some(true));
+    // The first of those units that is not known to be root's.
+    let doubtful_origin = origins.iter().find(|unit| belongs_to_root(inquiry, unit) != Some(true));
 
     let message = if launch.has_setid_rights()
         && (draft.uid == launch.uid || Some(draft.uid) != starting_uid)
     {
+        // The service would start with rights that the starter got only from a setuid program.
         let starter =
             starting_uid.map_or_else(|| "another user".into(), |uid| machine.user_name(uid));
         format!(
@@ -111,12 +119,13 @@ fn another_users_rights(
         // An administrator starts root's daemons with sudo, so a login proves nothing against a
         // process that is root already. Only another user's service does.
         let service = origins.iter().find(|unit| {
-            is_roots(inquiry, unit) == Some(false) && unit.kind() == UnitKind::Service
+            belongs_to_root(inquiry, unit) == Some(false) && unit.kind() == UnitKind::Service
         })?;
         format!(
             "{label} runs as root, but {service} does not, so another user has chosen its command."
         )
     } else if draft.uid == launch.uid || launch.uid == 0 {
+        // The service keeps the process's user, or has fewer rights than root has now.
         return None;
     } else if draft.uid != 0 || !has_dropped_root || starting_uid != Some(0) {
         format!(
@@ -124,6 +133,8 @@ fn another_users_rights(
              {service_user}."
         )
     } else {
+        // The daemon was started as root and gave root up. A service as root gains nothing,
+        // provided that the daemon comes from one of root's units.
         let origin = doubtful_origin?;
         format!(
             "{label} runs as {current_user}, and comes from {origin}, which is not known to be \
@@ -138,7 +149,7 @@ fn another_users_rights(
 }
 
 /// Returns whether a unit belongs to root, or `None` if that is unknown.
-fn is_roots(inquiry: &Inquiry, unit: &UnitId) -> Option<bool> {
+fn belongs_to_root(inquiry: &Inquiry, unit: &UnitId) -> Option<bool> {
     inquiry.ignoring_gaps(|| rights::runs_as_root(inquiry, unit))
 }
 
@@ -165,7 +176,8 @@ fn replaceable_code(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> 
     Some(draft.finding(MORE_RIGHTS, message, &advice))
 }
 
-/// Returns what is known of a file, or `None` if the file does not exist or cannot be read.
+/// Returns what is known of a file, or `None` if the file does not exist or cannot be read. A user
+/// who is not root only looks at the plan, so a lack of permission does not make it incomplete.
 fn file_info<'h>(inquiry: &Inquiry<'h>, path: &Text) -> Option<&'h FileInfo> {
     inquiry.ignoring_forbidden(|| inquiry.file(path))?.as_ref()
 }
@@ -259,10 +271,12 @@ fn first_user_writable_part(inquiry: &Inquiry, path: &Text) -> Option<Text> {
 /// the directory already holds the next part of the path: a sticky directory protects such an
 /// entry, unless a reboot or a clean-up frees the name.
 fn is_user_writable(path: &Text, permissions: &Permissions, child_exists: bool) -> bool {
+    // Root's own group is trusted like root.
     let is_for_roots_group = permissions.owner == 0
         && permissions.group == 0
         && permissions.mode & WORLD_WRITABLE == 0
         && permissions.acl_groups.is_empty();
+    // /var/tmp outlasts a reboot, but old entries in it are cleaned up.
     let keeps_entries = outlasts_reboot(path) && !path.path().starts_with("/var/tmp");
     let is_safely_sticky = permissions.is_root_owned_and_sticky() && child_exists && keeps_entries;
     !(permissions.is_writable_only_by_root() || is_for_roots_group || is_safely_sticky)

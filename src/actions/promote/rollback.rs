@@ -1,9 +1,10 @@
-//! The way back from a promotion: a helper process that notes how a daemon runs while the daemon is
-//! alive, and can then start it again in the same way.
+//! The way back if `unitscope promote` has ended a daemon and the daemon's new service fails. A
+//! detached helper process notes how the daemon runs while the daemon is alive, and can then start
+//! it again in the same way. The helper's subcommand is `stand-by`.
 //!
 //! The helper's standard input is a socket. One line of JSON on it, a `Relaunch`, makes the helper
-//! start the daemon, and the helper answers only if that fails. The helper has one thread, so that
-//! thread's rights are the process's.
+//! start the daemon, and the helper answers only if that fails. The helper has one thread, so the
+//! per-thread system calls below change the rights of the whole process.
 
 use std::ffi::OsStr;
 use std::fs::{File, OpenOptions};
@@ -102,6 +103,7 @@ impl Rollback {
 pub fn run(daemon: ProcessId, announce_ready: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     let context = DaemonContext::capture(daemon)?;
     announce_ready()?;
+    // If the socket closes without a request, no rollback is needed.
     let Some(line) = io::stdin().lock().lines().next() else {
         return Ok(());
     };
@@ -141,7 +143,10 @@ impl DaemonContext {
 
     /// Gives this process the daemon's context, and then starts the command as a child.
     fn launch(self, relaunch: &Relaunch) -> io::Result<()> {
+        // The journal is opened first, while this process still has the host's mounts and root's
+        // rights.
         let journal = open_stream("unitscope-relaunched").ok();
+        // A daemon with another OOM score is better than no daemon.
         let _ =
             std::fs::write("/proc/self/oom_score_adj", self.launch.oom_score_adjust.to_string());
         for namespace in &self.namespaces {
@@ -161,7 +166,8 @@ impl DaemonContext {
         // Of two values for one name a program sees the first, and `Command` keeps the last.
         let variables = self.environment.split(|byte| *byte == 0).rev().filter_map(split_variable);
         let mut args = relaunch.args.iter().map(|arg| OsStr::from_bytes(arg));
-        // As a child the daemon leads no session, and so can make a session of its own.
+        // This process leads a session, and a leader cannot call setsid. So the daemon is started
+        // as a child, and not with exec.
         Command::new(OsStr::from_bytes(&relaunch.program))
             .arg0(args.next().unwrap_or_default())
             .args(args)
@@ -263,6 +269,7 @@ fn take_identity(launch: &Launch) -> rustix::io::Result<()> {
     let uid = Uid::from_raw(launch.uid);
     let gid = Gid::from_raw(launch.gid);
     let groups: Vec<Gid> = launch.groups.iter().copied().map(Gid::from_raw).collect();
+    // The change of user would clear the capabilities that the ambient set is raised from.
     thread::set_keep_capabilities(launch.ambient_set != 0)?;
     thread::set_thread_groups(&groups)?;
     thread::set_thread_res_gid(gid, gid, gid)?;

@@ -1,5 +1,9 @@
-//! Carrying out a promotion. The handover is left to a detached helper, so that nothing that ends
-//! this command can leave the daemon down.
+//! Carries out `unitscope promote`, which turns a daemon that runs inside some other unit into a
+//! service of its own.
+//!
+//! The handover, which is ending the daemon and starting the service, is left to a detached helper
+//! process. The running unitscope only shows the helper's progress, so Ctrl-C or a lost SSH
+//! connection cannot stop the work halfway. With `--at-boot` there is no handover and no helper.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::OwnedFd;
@@ -19,13 +23,15 @@ use crate::query::{ErrorCode, Refusal};
 use crate::store::rescues;
 use crate::text::io_error_text;
 
-/// Promotes the daemon, either now or from the next boot.
+/// Replaces the daemon with its service now, or with `--at-boot` from the next boot.
 pub fn run(actor: &mut Actor, promotion: &Promotion) -> Result<(), Refusal> {
     if let Some(moves) = &promotion.move_until_boot {
         return promote_at_boot(actor, promotion, moves);
     }
     let socket = start_handover(actor, promotion)?;
+    // systemd queues messages for a connection that nobody reads, and the wait can be long.
     actor.collector.disconnect();
+    // The helper has the request, so the host changes even if its answer never arrives.
     actor.result.changed = true;
     follow_handover(actor, socket, &promotion.unit)
 }
@@ -40,7 +46,8 @@ fn promote_at_boot(
     let unit = &promotion.unit;
     let daemon = promotion.daemon();
     let label = actor.host().label(daemon.pid);
-    let earlier_rescue = actor.ask(|inquiry| rescue_holding(inquiry, daemon.pid).cloned());
+    // If unitscope has moved the daemon before, this is the undo record of that move.
+    let earlier_rescue = actor.query_host(|inquiry| rescue_holding(inquiry, daemon.pid).cloned());
 
     install_service(actor, unit, &promotion.unit_file, daemon)?;
     actor.result.changed = true;
@@ -51,14 +58,17 @@ fn promote_at_boot(
 
     rescue::run::run(actor, moves, IfEnded::Fail)?;
     if let Some(earlier_rescue) = earlier_rescue {
+        // The move has one target, and so one scope.
         inherit_origins(&moves.scopes[0].unit, earlier_rescue);
     }
     Ok(())
 }
 
-/// Gives the undo record of the daemon's new scope the origins of its earlier rescue. The earlier
-/// scope is gone, and the risks to the daemon still come from the unit that it was first rescued
-/// from.
+/// Copies the origins of the daemon's earlier move into the undo record of its new scope.
+///
+/// An undo record is the file that says from which unit, the origin, a moved process came. The new
+/// record names the earlier scope, which is now gone, while it is still the first unit whose stop
+/// can harm the daemon. The promotion has succeeded by now, so errors are ignored.
 fn inherit_origins(scope: &UnitId, earlier_rescue: Rescue) {
     let Ok(records) = rescues::read_all() else { return };
     if let Some(record) = records.get(scope).and_then(|fact| fact.get()) {
@@ -70,6 +80,7 @@ fn inherit_origins(scope: &UnitId, earlier_rescue: Rescue) {
 /// reports.
 fn start_handover(actor: &Actor, promotion: &Promotion) -> Result<UnixStream, Refusal> {
     let socket = spawn_handover_helper().map_err(|error| helper_failed(&error))?;
+    // This is the last chance to give up. A helper that gets no request exits.
     actor.check_interrupt(|| "nothing was changed".into())?;
     let request = HandoverRequest::new(promotion, &actor.operator);
     send_request(&socket, &request).map_err(|error| helper_failed(&error))?;
@@ -109,7 +120,8 @@ fn follow_handover(actor: &mut Actor, socket: UnixStream, unit: &UnitId) -> Resu
         }
         match serde_json::from_slice(&std::mem::take(&mut line)) {
             Ok(HandoverMessage::Progress(step)) => actor.progress(&step),
-            Ok(HandoverMessage::Finished(result)) => return result.copy_into(&mut actor.result),
+            Ok(HandoverMessage::Finished(result)) => return result.overwrite(&mut actor.result),
+            // The socket has closed or failed, which leaves `line` empty or cut short.
             Err(_) => {
                 let message = format!(
                     "the helper ended in the middle of the handover; see `systemctl status \

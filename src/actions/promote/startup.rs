@@ -1,7 +1,8 @@
-//! Waiting for the new service, or for the scope of a daemon that was started again, to come up.
+//! Waits for a unit of `unitscope promote` to come up: either the daemon's new service, or the
+//! scope in which the daemon was started again after the service failed.
 //!
-//! `Readiness` decides when the unit is up. This file takes the samples, and says why a unit has
-//! ended instead.
+//! `Readiness` decides when the unit is up, which is once it has kept a process and its ports for
+//! `STEADY_TIME`. This file takes the samples, and says why a unit has ended instead.
 
 use std::time::{Duration, Instant};
 
@@ -150,7 +151,8 @@ fn sample(inquiry: &Inquiry, unit: &UnitId) -> Option<Result<StartupSample, Star
     let (Some(run), Some(history)) = (inquiry.run(unit), inquiry.history(unit)) else {
         return None;
     };
-    let has_ended = state.has_stopped() && !state.has_job
+    // A stopped unit that has a job is still waiting for its start.
+    let has_ended = (state.has_stopped() && !state.has_job)
         || state.awaits_auto_restart()
         || state.active == ActiveState::Deactivating;
     if has_ended {
@@ -160,6 +162,7 @@ fn sample(inquiry: &Inquiry, unit: &UnitId) -> Option<Result<StartupSample, Star
     Some(Ok(StartupSample { is_active, started_at: run.started_at, contents }))
 }
 
+/// Returns how a service ended, from what systemd remembers of its last run.
 fn failure_from(history: &History) -> StartFailure {
     let status = history.main_status;
     StartFailure::Other(if history.main_killed {

@@ -1,5 +1,8 @@
-//! The helper process that a companion unit runs as its ExecStop. It rescues the orphans of the
-//! protected service, while the service's own stop waits.
+//! The ExecStop= command of a companion, the unit that `unitscope protect` installs beside a
+//! service. It rescues the service's orphans while the service's own stop waits.
+//!
+//! An orphan is a process in a service's cgroup that no longer descends from the main process, such
+//! as a daemon started with nohup. To rescue it is to move it into a scope of its own.
 
 use std::io;
 
@@ -46,7 +49,7 @@ fn rescue_orphans(actor: &mut Actor, unit: &UnitId) -> Result<(), Refusal> {
 
     for _ in 0..MAX_RESCUE_ROUNDS {
         actor.collector.refresh();
-        let (moves, (filtering_unit, gaps)) = actor.ask(|inquiry| {
+        let (moves, (filtering_unit, gaps)) = actor.query_host(|inquiry| {
             let moves = plan_rescue(inquiry, unit);
             (moves, inquiry.track_gaps(|| protection::filtering_unit(inquiry, unit)))
         });
@@ -54,8 +57,9 @@ fn rescue_orphans(actor: &mut Actor, unit: &UnitId) -> Result<(), Refusal> {
         if moves.is_empty() {
             break;
         }
-        // No operator is there to allow a move out of a sandbox, so the service must be known to
-        // have no filters.
+        // A move frees a process from cgroup filters such as IPAddressDeny=, and no operator is
+        // there to allow that. So the service must be known to have no filters: a gap, which is a
+        // fact that could not be read, stops the rescue too.
         if let Some(holder) = filtering_unit {
             let message = describe_flaw(&ProtectionFlaw::Filtered(holder));
             return Err(Refusal::new(ErrorCode::CriticalFinding, message));

@@ -1,8 +1,11 @@
-//! Planning to give a service a companion unit that rescues its orphans before each stop, and to
-//! remove the companion.
+//! Plans `unitscope protect` and `unprotect`, which install and remove a service's companion: a
+//! second unit whose ExecStop= rescues the service's orphans before each stop.
 //!
-//! Neither change ends a process and each is verified afterwards, so a gap does not make these
-//! plans incomplete.
+//! An orphan is a process in a service's cgroup that no longer descends from the main process, such
+//! as a daemon started with nohup. To rescue it is to move it into a scope of its own.
+//!
+//! Neither change ends a process and each is verified afterwards, so these plans do not warn of
+//! facts that could not be read.
 
 use crate::actions::common::plan::{Planned, UNIT_DIRECTORY};
 use crate::actions::common::policy::blocker_unless_root;
@@ -37,7 +40,7 @@ pub struct ProtectionChange {
     pub link: Text,
     /// What is installed, or `None` if the protection is removed.
     pub install: Option<CompanionFile>,
-    /// Whether the host is as planned already.
+    /// Whether the host is as planned already, so that there is nothing to do.
     pub is_already_done: bool,
     /// The orphans that a stop would end now without the protection.
     pub orphans: Vec<Pid>,
@@ -64,8 +67,8 @@ impl ProtectionChange {
         ProtectionEssence { install: self.install.clone(), is_already_done: self.is_already_done }
     }
 
-    /// Returns the change that removes the service's protection. Refuses a unit that cannot have a
-    /// companion.
+    /// Returns a change with the companion's name and paths, and with nothing to install. Refuses a
+    /// unit that cannot have a companion.
     fn new(inquiry: &Inquiry, unit: &UnitId) -> Result<Self, Refusal> {
         let Some(companion) = unit.companion() else {
             let message = format!(
@@ -101,6 +104,8 @@ pub fn protect(inquiry: &Inquiry, unit: &UnitId) -> Result<Planned<ProtectionCha
     change.is_already_done = is_installed(inquiry, &change);
     change.install = Some(CompanionFile { text: companion_text(&program, unit), program });
 
+    // A move would free the orphans from cgroup filters such as IPAddressDeny=. The companion
+    // refuses to do that, so it would rescue nothing.
     let findings = match protection::filtering_unit(inquiry, unit) {
         Some(holder) => {
             vec![protection_broken::finding_for_flaw(
@@ -118,6 +123,7 @@ pub fn protect(inquiry: &Inquiry, unit: &UnitId) -> Result<Planned<ProtectionCha
 pub fn unprotect(inquiry: &Inquiry, unit: &UnitId) -> Result<Planned<ProtectionChange>, Refusal> {
     let mut change = ProtectionChange::new(inquiry, unit)?;
     change.is_already_done = protection::protection(inquiry, unit) == Protection::Absent
+        // `Some(None)` means that the file is known not to exist.
         && inquiry.file(&change.file).is_some_and(Option::is_none);
 
     let mut findings = Vec::new();
@@ -166,6 +172,7 @@ fn program_to_run(inquiry: &Inquiry) -> Result<Text, Refusal> {
 fn is_installed(inquiry: &Inquiry, change: &ProtectionChange) -> bool {
     let ProtectionChange { unit, companion, file, link, .. } = change;
     let is_in_force = match protection::protection(inquiry, unit) {
+        // Cgroup filters keep the companion from rescuing, but installing it again would not help.
         Protection::Works | Protection::Broken(ProtectionFlaw::Filtered(_)) => true,
         Protection::Absent | Protection::Broken(_) | Protection::Unknown => false,
     };
@@ -180,7 +187,7 @@ fn has_current_script(inquiry: &Inquiry, unit: &UnitId, companion: &UnitId) -> b
     let Some(settings) = inquiry.stop_settings(companion) else {
         return false;
     };
-    // A command from which a program can be read has the form `/bin/sh -c SCRIPT`.
+    // `companion_program` succeeds only for `/bin/sh -c SCRIPT`, so the indexing cannot panic.
     companion_program(&settings.exec_stop).is_some_and(|program| {
         settings.exec_stop[0].args[2].as_str() == rescue_script(&program, unit)
     })

@@ -1,4 +1,6 @@
-//! The installation or the removal of a protection, as text and as JSON.
+//! The plans of `unitscope protect` and `unprotect`, as text and as JSON. They install or remove a
+//! companion: a unit that moves a service's orphans (processes that no longer descend from its main
+//! process) to safety before each stop of the service.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,6 @@
-//! Installing and removing a service's companion unit.
+//! Carries out `unitscope protect` and `unprotect`, which install and remove a service's companion:
+//! a second unit that moves the service's orphans (processes that no longer descend from its main
+//! process) to safety before each stop.
 
 use super::plan::ProtectionChange;
 use crate::actions::common::actor::{Actor, MANAGER_TIMEOUT};
@@ -26,6 +28,7 @@ fn protect(actor: &mut Actor, change: &ProtectionChange, text: &str) -> Result<(
     install::create_link(link, file)?;
     actor.result.files = vec![file.clone(), link.clone()];
     install::daemon_reload(actor)?;
+    // Only a unit that is active runs its ExecStop=, and the service may be running already.
     install::run_job(actor, MANAGER_TIMEOUT, |systemd| {
         systemd.start_ignoring_dependencies(companion)
     })?;
@@ -45,11 +48,12 @@ fn protect(actor: &mut Actor, change: &ProtectionChange, text: &str) -> Result<(
 /// Returns why the companion that has just been installed does not protect the service, or `None`
 /// if it does.
 fn why_unprotected(actor: &mut Actor, unit: &UnitId, companion: &UnitId) -> Option<String> {
-    let is_wanted = actor.ask(|inquiry| {
+    let is_wanted = actor.query_host(|inquiry| {
         inquiry.dependencies(unit).is_some_and(|edges| edges.has(Edge::Wants, companion))
     });
-    match actor.ask(|inquiry| protection::protection(inquiry, unit)) {
-        // The plan has warned of the filters.
+    match actor.query_host(|inquiry| protection::protection(inquiry, unit)) {
+        // Cgroup filters such as IPAddressDeny= keep the companion from moving anything. That is no
+        // failure of the installation, and the plan has warned of it.
         Protection::Works | Protection::Broken(ProtectionFlaw::Filtered(_)) if is_wanted => None,
         Protection::Broken(flaw) => Some(describe_flaw(&flaw)),
         Protection::Absent | Protection::Works => {
@@ -71,7 +75,7 @@ fn unprotect(actor: &mut Actor, change: &ProtectionChange) -> Result<(), Refusal
     install::stop_and_reset(actor, companion, MANAGER_TIMEOUT)?;
 
     actor.collector.refresh();
-    if actor.ask(|inquiry| protection::protection(inquiry, unit)) != Protection::Absent {
+    if actor.query_host(|inquiry| protection::protection(inquiry, unit)) != Protection::Absent {
         let message = format!(
             "its files are gone, but systemd still has {companion}; see `systemctl cat {companion}`"
         );

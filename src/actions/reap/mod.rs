@@ -1,5 +1,5 @@
-//! The actions that signal processes: `unitscope reap`, which ends a unit's leftovers, and the
-//! screen's command that sends a chosen signal.
+//! The actions that signal processes: `unitscope reap`, which ends the processes that remain from a
+//! unit's earlier runs, and the key of the interactive screen that sends a chosen signal.
 
 pub mod plan;
 pub mod report;

@@ -1,5 +1,9 @@
-//! Planning which leftovers a reap ends, and which processes get a chosen signal. Neither plan ever
-//! includes unitscope itself.
+//! Plans `unitscope reap`, and the sending of a chosen signal. Neither plan ever includes unitscope
+//! itself.
+//!
+//! A reap ends leftovers, which are processes that remain in a unit from an earlier run of it. A
+//! leftover is a duplicate instance if it runs the same program as the current run. A plan also has
+//! findings (warnings), among them one for a gap: a fact that could not be read.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -104,6 +108,7 @@ fn plan_reap(
     let spared = identify(inquiry, others).iter().map(|id| id.pid).collect();
     let timeout = stop_timeout(inquiry, unit, manager).unwrap_or(DEFAULT_TIMEOUT);
 
+    // The plan warns of the leftovers that will still be there afterwards.
     let mut findings = check::about_leftovers(inquiry, unit, &|pid| !ending.contains(&pid));
     findings.extend(package_manager_among(inquiry, &to_end));
     findings.extend(caller_inside(inquiry, unit, &ending));
@@ -144,14 +149,15 @@ fn signal_findings(inquiry: &Inquiry, recipients: &[ProcessId]) -> Vec<Finding> 
         );
         let finding = Finding::new(UNIT_STOPS, unit, message).pids([pid]);
         findings.push(finding.advice("Look at the unit's stop forecast first."));
+        // The signal may stop the unit, so the plan repeats the worst that such a stop would do.
         let stop = Forecast::for_job(inquiry, unit, Action::Stop);
         findings.extend(stop.into_findings(&[RESTART_KILLS_ORPHANS, HOST_ACTION]));
     }
     findings
 }
 
-/// Returns the unit's manager. Refuses unless the manager answers and the role of every member is
-/// known.
+/// Returns the unit's manager. Refuses unless the manager answers and the role of every process in
+/// the unit is known, since a process of the current run could otherwise be taken for a leftover.
 fn require_known_roles<'h>(
     inquiry: &Inquiry<'h>,
     unit: &UnitId,
@@ -185,8 +191,8 @@ fn not_a_leftover(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> Refusal {
     Refusal::new(ErrorCode::NotALeftover, message)
 }
 
-/// Returns the identity of each process once, without unitscope itself, and has the processes'
-/// names read for the report.
+/// Returns the PID and start time of each process once, without unitscope itself. Also has the
+/// processes' names read, since the report cannot read facts.
 fn identify(inquiry: &Inquiry, pids: impl IntoIterator<Item = Pid>) -> Vec<ProcessId> {
     let mut seen = FxHashSet::default();
     let ids: Vec<ProcessId> = pids
@@ -207,6 +213,7 @@ fn stop_timeout(inquiry: &Inquiry, unit: &UnitId, manager: &ManagerInfo) -> Opti
     Behaviour::new(&inquiry.host.machine, manager).timeout(settings.timeout_stop)
 }
 
+/// Returns a finding if any of the processes is a package manager, such as dpkg.
 fn package_manager_among(inquiry: &Inquiry, ids: &[ProcessId]) -> Option<Finding> {
     let pids: Vec<Pid> = ids
         .iter()
@@ -214,6 +221,7 @@ fn package_manager_among(inquiry: &Inquiry, ids: &[ProcessId]) -> Option<Finding
         .filter(|pid| package_managers::is_package_manager(inquiry, *pid))
         .collect();
     let unit = &inquiry.host.process(*pids.first()?)?.unit;
+    // "This" is the subject of the finding's sentence.
     finding_for_package_managers(inquiry, unit, &pids, "This")
 }
 

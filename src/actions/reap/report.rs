@@ -1,4 +1,7 @@
-//! A reap and a signal, as text and as JSON.
+//! The plans of `unitscope reap` and of a chosen signal, as text and as JSON.
+//!
+//! A reap ends leftovers, which are processes that remain from an earlier run of a unit. By default
+//! it ends only duplicate instances: leftovers that run the same program as the current run.
 
 use serde_json::{Value, json};
 

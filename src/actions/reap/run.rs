@@ -1,4 +1,7 @@
-//! Ending process trees with SIGTERM and then SIGKILL, and sending a chosen signal.
+//! Ends process trees with SIGTERM and then SIGKILL, and sends a chosen signal.
+//!
+//! The trees are either leftovers from a unit's earlier run, for `unitscope reap`, or a daemon that
+//! `unitscope promote` is about to replace with a service.
 
 use std::time::{Duration, Instant};
 
@@ -54,7 +57,7 @@ struct EndingProcesses {
 /// Sends the planned signal, and records which recipients have ended a moment later.
 pub fn signal(actor: &mut Actor, plan: &SignalPlan) -> Result<(), Refusal> {
     let SignalPlan { signal, recipients } = plan;
-    let label = actor.ask(|inquiry| inquiry.labels(&pids(recipients)));
+    let label = actor.query_host(|inquiry| inquiry.labels(&pids(recipients)));
     let records = take_records(actor, recipients);
     let reached = send(actor, *signal, recipients)?;
     if reached.is_empty() {
@@ -91,7 +94,7 @@ fn end_processes(actor: &mut Actor, reap: &Reap, procedure: &Procedure) -> Resul
         return Ok(());
     }
     let unit = &reap.unit;
-    let label = actor.ask(|inquiry| inquiry.labels(&pids(&reap.roots)));
+    let label = actor.query_host(|inquiry| inquiry.labels(&pids(&reap.roots)));
     let mut victims =
         EndingProcesses { ids: reap.to_end.clone(), records: take_records(actor, &reap.to_end) };
 
@@ -147,13 +150,15 @@ fn signal_and_wait(
     let Phase { signal, head_start, timeout } = *phase;
     actor.progress(&format!("Sending {signal}, and waiting up to {}", words::duration(timeout)));
     let began = Instant::now();
+    // The victims before this index have had the signal. New victims are only ever appended.
     let mut signalled = 0;
     loop {
         actor.collector.refresh_processes();
-        let children = actor.ask(|inquiry| new_children(inquiry, unit, &victims.ids));
+        let children = actor.query_host(|inquiry| new_children(inquiry, unit, &victims.ids));
         victims.records.extend(take_records(actor, &children));
         victims.ids.extend(children);
 
+        // The first victim is the daemon, for which the head start is meant.
         let is_in_head_start = began.elapsed() < head_start && is_alive(victims.ids[0]);
         let due = if is_in_head_start { 1 } else { victims.ids.len() };
         send(actor, signal, &victims.ids[signalled..due])?;
@@ -190,6 +195,7 @@ fn new_children(inquiry: &Inquiry, unit: &UnitId, victims: &[ProcessId]) -> Vec<
                 && Some(pid) != host.machine.own_pid
                 && inquiry.unit_led_by(pid).is_none()
         });
+        // A subtree begins with its root, which is the victim itself.
         children.extend(tree.into_iter().skip(1).filter_map(|pid| host.process(pid)?.id()));
     }
     children
@@ -215,6 +221,7 @@ fn send(actor: &mut Actor, signal: Signal, recipients: &[ProcessId]) -> Result<V
                     format!("{signal} to PID {}: {}{so_far}", id.pid, io_error_text(&error));
                 return Err(Refusal::new(ErrorCode::SignalFailed, message));
             }
+            // The process has ended since it was checked.
             Err(_) => {}
         }
     }
@@ -223,7 +230,7 @@ fn send(actor: &mut Actor, signal: Signal, recipients: &[ProcessId]) -> Result<V
 
 /// Notes what the journal will say of the processes, while they still run.
 fn take_records(actor: &mut Actor, ids: &[ProcessId]) -> Vec<ProcessRecord> {
-    actor.ask(|inquiry| {
+    actor.query_host(|inquiry| {
         ids.iter().filter_map(|id| ProcessRecord::capture(inquiry, id.pid)).collect()
     })
 }

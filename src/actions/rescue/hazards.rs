@@ -1,5 +1,11 @@
-//! The findings of a move: what still reaches a process after it has been moved, and which limits
-//! and filters the process leaves behind.
+//! The findings (warnings) of a move: what still reaches a process after it has been moved, and
+//! which limits and filters the process leaves behind.
+//!
+//! A move takes processes out of their unit into new scopes, so that the unit's stop spares them.
+//! It is also called a rescue. To see what still reaches them, the stop is simulated with the move
+//! assumed (`WhatIf`). That gives each process a fate, such as dying or surviving, and its risks:
+//! the things other than systemd's signals that may end or break it, such as a stop command or a
+//! closed pipe.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -52,10 +58,10 @@ pub fn settings_left_behind(inquiry: &Inquiry, moves: &MovePlan) -> Vec<Finding>
     findings
 }
 
-/// Raises to critical the findings about harm that a rescue cannot prevent. A restart or a stop
-/// that would harm a rescued process in spite of its move is as bad as a restart that ends an
-/// orphan.
-pub fn escalate_incurable(inquiry: &Inquiry, effects: &Effects, findings: &mut [Finding]) {
+/// Raises to critical the findings about harm that a rescue cannot prevent. The point of the rescue
+/// is that the process survives, so such harm is as bad as killing a process that was never
+/// rescued.
+pub fn escalate_unavoidable_harm(inquiry: &Inquiry, effects: &Effects, findings: &mut [Finding]) {
     let mut codes = BTreeSet::new();
     for outcome in effects.processes.all() {
         if !outcome.is_moved && rescues::rescue_holding(inquiry, outcome.pid).is_none() {
@@ -63,6 +69,7 @@ pub fn escalate_incurable(inquiry: &Inquiry, effects: &Effects, findings: &mut [
         }
         let risks = outcome.fate.risks().iter();
         codes.extend(risks.filter_map(|risk| code_if_unavoidable(inquiry, outcome.pid, risk)));
+        // A moved process that dies all the same is reported under this code, by `still_dies`.
         if matches!(outcome.fate, Fate::Dies(_)) {
             codes.insert(NAMESPACE_ENDS);
         }
@@ -133,6 +140,7 @@ fn at_stop_of(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid], what_if: &WhatIf) 
     let ipc_losses = effects.ipc_losses.iter().filter(|(pid, _)| pids.contains(pid));
     findings.extend(findings_for_removed_ipc(inquiry, ipc_losses));
     findings.extend(outcomes.iter().find_map(|outcome| still_dies(inquiry, unit, outcome)));
+    // If the simulation has found a harmful command, the broader search would only repeat it.
     if findings.iter().all(|finding| finding.code != STOP_COMMAND) {
         findings.extend(command_may_kill(inquiry, unit, pids));
     }
@@ -169,10 +177,11 @@ fn command_may_kill(inquiry: &Inquiry, unit: &UnitId, pids: &[Pid]) -> Option<Fi
         ExecLine::read_all(inquiry, unit, &settings.exec_stop_post),
         ExecLine::before_start(inquiry, unit),
     ];
+    let is_from_unit = true;
     let commands: Vec<Exec> = lines
         .into_iter()
         .flatten()
-        .filter(|line| pids.iter().any(|pid| line.may_reach(inquiry, unit, *pid, true)))
+        .filter(|line| pids.iter().any(|pid| line.may_reach(inquiry, unit, *pid, is_from_unit)))
         .map(|line| line.exec)
         .collect();
     if commands.is_empty() {

@@ -1,12 +1,16 @@
 //! The plan of a move as plain data: which processes go into which new scope, and which pipes get a
 //! drain.
+//!
+//! A move takes processes out of their unit into new scopes, so that the unit's stop spares them.
+//! It is also called a rescue. A drain is a helper process that reads a pipe in place of a reader
+//! that has died, so that the writer gets no SIGPIPE.
 
 use std::collections::BTreeSet;
 
 use crate::forecast::scenario::WhatIf;
 use crate::host::{FileKey, Pid, PipeEnd, ProcessId, UnitId};
 
-/// What a move, or the rescue before a job, does.
+/// What `unitscope move` does, or the rescue before a restart or a stop.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct MovePlan {
     pub scopes: Vec<NewScope>,
@@ -92,8 +96,8 @@ impl MovePlan {
         units
     }
 
-    /// Adds the moves and drains of another job of the same batch. Two jobs can reach the same
-    /// unit, so whatever this plan does already is left out.
+    /// Adds the moves and drains that were planned for another unit of a multi-unit restart or
+    /// stop. Two jobs can reach the same unit, so whatever this plan does already is left out.
     pub fn merge(&mut self, other: Self) {
         let WhatIf { moved, drained, .. } = self.what_if();
         let new_scopes = other
@@ -105,8 +109,8 @@ impl MovePlan {
             .extend(other.drains.into_iter().filter(|drain| !drained.contains(&drain.pipe.key)));
     }
 
-    /// Describes the host as the move leaves it. Only a pipe that really gets a drain counts as
-    /// drained.
+    /// Returns the changes that a forecast has to assume in order to see the host as the move
+    /// leaves it.
     pub fn what_if(&self) -> WhatIf {
         WhatIf {
             moved: self.pids().collect(),

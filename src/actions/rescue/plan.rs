@@ -1,4 +1,9 @@
-//! Planning a move: which processes may leave their unit, and into which new scopes they go.
+//! Plans a move: which processes may leave their unit, and into which new scopes they go.
+//!
+//! A move takes processes out of their unit into new scopes, so that the unit's stop spares them.
+//! It is also called a rescue. A unit's main and control processes are never moved, because systemd
+//! signals them by PID. A drain is a helper process that reads a pipe in place of a reader that has
+//! died, so that the writer gets no SIGPIPE.
 
 use rustc_hash::FxHashSet;
 
@@ -39,7 +44,8 @@ pub fn plan(
     options: &MoveOptions,
 ) -> Result<Planned<MovePlan>, Refusal> {
     let moves = plan_moves(inquiry, &targets::resolve_all(inquiry, targets)?, options)?;
-    // A move ends no process, so only what could make the move critical has to be known.
+    // A gap is a fact that could not be read. A move ends no process, so only a gap that could hide
+    // a critical finding, such as a lost sandbox, makes the plan incomplete.
     let (left_behind, gaps) = inquiry.track_gaps(|| hazards::settings_left_behind(inquiry, &moves));
     let mut findings = hazards::at_later_stops(inquiry, &moves);
     findings.extend(left_behind);
@@ -52,7 +58,7 @@ pub fn move_blocker(host: &Host) -> Option<Refusal> {
 }
 
 /// Plans the scopes for the targets, and their drains if the options ask for drains. A process that
-/// unitscope has rescued already is moved again only if the new scope is to have a name.
+/// unitscope has moved before stays in its scope, unless the operator has named a new scope.
 pub fn plan_moves(
     inquiry: &Inquiry,
     targets: &[ProcessId],
@@ -106,6 +112,7 @@ fn plan_scopes(
         }
 
         let tree = inquiry.subtree(id.pid, |pid| !options.only && can_follow(inquiry, pid, from));
+        // With a name, all targets share the one scope that the first target began.
         let mut scope = match scopes.pop_if(|_| options.name.is_some()) {
             Some(named_scope) => named_scope,
             None => empty_scope(inquiry, id.pid, from, options)?,
@@ -155,8 +162,8 @@ fn unit_to_leave<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Result<&'h UnitId, Refu
         );
         return Err(Refusal::new(code, message));
     }
-    // A capsule's manager adopts orphans too, so its main processes cannot be told from its other
-    // children.
+    // The manager in a capsule@.service also adopts processes whose parent has exited, so its main
+    // processes cannot be told from its other children.
     if let Some(stat) = inquiry.host.stat(pid)
         && let Some((capsule, _)) = inquiry.unit_led_by(stat.ppid)
         && capsule.is_capsule()
@@ -230,6 +237,7 @@ fn check_scope_name(host: &Host, name: &str) -> Result<UnitId, Refusal> {
             ErrorCode::NameTaken,
             format!("{unit} exists already; choose another name"),
         )),
+        // A name with `@` or `session-` would pass for a template's instance or for a login.
         Some(unit) if !unit.is_instance() && !unit.is_login_session() => Ok(unit),
         _ => {
             let message = format!(

@@ -1,4 +1,7 @@
-//! A move, as text and as JSON.
+//! The plan of a move, as text and as JSON. A move takes processes out of their unit into new
+//! scopes, so that the unit's stop spares them. A drain is a helper process that reads a pipe in
+//! place of a reader that has died, so that the writer gets no SIGPIPE. A hazard is a warning about
+//! a move.
 
 use std::collections::BTreeSet;
 

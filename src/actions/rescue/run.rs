@@ -1,8 +1,11 @@
-//! Carrying out a move.
+//! Carries out a move. A move takes processes out of their unit into new scopes, so that the unit's
+//! stop spares them.
 //!
-//! For each new scope in turn, the undo record is written and the scope is started around one
-//! member. Then `sweep` brings in the other members of all the scopes, each scope's record is
-//! completed, and the drains are started.
+//! For each new scope in turn, the scope is started around one of its members (the processes that
+//! go into it). Before that its undo record is written: the file that names the origins, the units
+//! that the processes come from. Then `sweep` brings in the other members of all the scopes, and
+//! each record is completed. Last come the drains, which are helper processes that read the pipes
+//! whose readers stay behind.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -25,7 +28,7 @@ use crate::store::rescues;
 use crate::systemd::ShutdownOrder;
 use crate::text::{io_error_text, words};
 
-/// The age from which the undo record of an empty scope is removed.
+/// How long after its scope's start an undo record is removed, if the scope is empty.
 const STALE_RECORD_AGE: Duration = Duration::from_secs(60);
 
 /// What to do if every process that was to be moved has ended since the plan.
@@ -36,10 +39,11 @@ pub enum IfEnded {
 }
 
 /// The ordering and the stop timeout of each old unit that has been read so far.
-type PlacementCache = FxHashMap<UnitId, ShutdownOrder>;
+type ShutdownOrderCache = FxHashMap<UnitId, ShutdownOrder>;
 
 /// Moves the planned processes into their new scopes, and starts the planned drains.
 pub fn run(actor: &mut Actor, moves: &MovePlan, if_ended: IfEnded) -> Result<(), Refusal> {
+    // `destinations` lists the new scopes first, and then the scopes of earlier moves.
     let earlier_scopes = moves.destinations().into_iter().skip(moves.scopes.len());
     actor.result.scopes.extend(earlier_scopes.cloned());
 
@@ -115,10 +119,10 @@ fn start_scopes<'p>(
 ) -> Result<(), Refusal> {
     let labels: Vec<String> =
         scopes.iter().map(|scope| actor.host().labels(&scope.root_pids())).collect();
-    let mut placements = PlacementCache::default();
+    let mut known_orders = ShutdownOrderCache::default();
     for (scope, label) in scopes.iter().zip(labels) {
         actor.check_interrupt(|| format!("{label} was not moved"))?;
-        started.extend(start_around_first_member(actor, scope, label, &mut placements)?);
+        started.extend(start_around_first_member(actor, scope, label, &mut known_orders)?);
     }
     Ok(())
 }
@@ -129,23 +133,24 @@ fn start_around_first_member<'p>(
     actor: &mut Actor,
     scope: &'p NewScope,
     label: String,
-    placements: &mut PlacementCache,
+    known_orders: &mut ShutdownOrderCache,
 ) -> Result<Option<StartedScope<'p>>, Refusal> {
     actor.progress(&format!("Moving {label} into {}", scope.unit));
     let Some(undo_record) = make_undo_record(actor, scope)? else {
         return Ok(None);
     };
-    let placement = combined_placement(actor, scope, placements)?;
+    let shutdown_order = combined_shutdown_order(actor, scope, known_orders)?;
     claim_name(actor, &undo_record)?;
 
     let settings = ScopeSettings {
         scope: &scope.unit,
         description: &scope.description,
         delegate: attaches_through_systemd(actor.host()),
-        placement: &placement,
+        shutdown_order: &shutdown_order,
     };
     for (index, member) in scope.members.iter().copied().enumerate() {
         let outcome = match scopes::start_scope(actor, &settings, member) {
+            // Some versions of systemd cannot parse the stat file of such a process.
             Err(ScopeError::Failed(_)) if has_line_break_in_name(actor.host(), member.pid) => {
                 scopes::start_scope_with_placeholder(actor, &settings, member)
             }
@@ -157,8 +162,8 @@ fn start_around_first_member<'p>(
                 return Ok(Some(StartedScope { plan: scope, label, undo_record, cgroup_file }));
             }
             Err(ScopeError::ProcessEnded) => {}
-            // The remains of the attempt with an earlier member hold the name. The rescue before a
-            // job finds the rest of the tree when it plans again.
+            // The scope that was started around an earlier member, which has ended, still holds the
+            // name. A restart or a stop plans again, and then finds the rest of the tree.
             Err(ScopeError::NameTaken) if index > 0 => break,
             Err(error) => {
                 if matches!(error, ScopeError::MayStillHappen(_)) {
@@ -212,30 +217,30 @@ fn make_undo_record(actor: &Actor, scope: &NewScope) -> Result<Option<Rescue>, R
     Ok(Some(Rescue { scope: scope.unit.clone(), scope_started_at: None, origins }))
 }
 
-/// Returns the placement of a new scope: the old units' place in the shutdown order, and the
-/// longest of their stop timeouts.
-fn combined_placement(
+/// Returns the shutdown order of a new scope: the old units' After= and Before=, and the longest of
+/// their stop timeouts.
+fn combined_shutdown_order(
     actor: &mut Actor,
     scope: &NewScope,
-    placements: &mut PlacementCache,
+    known_orders: &mut ShutdownOrderCache,
 ) -> Result<ShutdownOrder, Refusal> {
     let origins = scope.origins();
     let mut combined = ShutdownOrder::default();
     for from in origins.iter().copied() {
-        if !placements.contains_key(from) {
-            let placement = scopes::read_placement(actor, from).map_err(|error| {
+        if !known_orders.contains_key(from) {
+            let shutdown_order = scopes::read_shutdown_order(actor, from).map_err(|error| {
                 move_failed(format!("the order of {from} could not be read: {error}"))
             })?;
-            placements.insert(from.clone(), placement);
+            known_orders.insert(from.clone(), shutdown_order);
         }
-        let placement = &placements[from];
-        combined.after.extend_from_slice(&placement.after);
+        let shutdown_order = &known_orders[from];
+        combined.after.extend_from_slice(&shutdown_order.after);
         // One old unit may come after a unit that another old unit comes before, and to take on
         // both orders would make a cycle.
         if origins.len() == 1 {
-            combined.before.clone_from(&placement.before);
+            combined.before.clone_from(&shutdown_order.before);
         }
-        combined.timeout_stop = combined.timeout_stop.max(placement.timeout_stop);
+        combined.timeout_stop = combined.timeout_stop.max(shutdown_order.timeout_stop);
     }
     Ok(combined)
 }
@@ -249,8 +254,8 @@ fn claim_name(actor: &mut Actor, undo_record: &Rescue) -> Result<(), Refusal> {
     if !already_exists(rescues::claim(undo_record)) {
         return Ok(());
     }
-    // With the checks in this order, a move that finishes meanwhile is seen either as a claim or as
-    // a unit.
+    // A record is stale if no other move is starting the scope and systemd has no such unit. With
+    // the checks in this order, a move that finishes meanwhile is seen by one of them.
     let is_stale = !rescues::is_being_claimed(scope)
         && matches!(
             actor.call_with_retries(Manager::System, |systemd| systemd.look_up(scope)),
@@ -276,7 +281,7 @@ fn record_scopes(actor: &mut Actor, scopes: Vec<StartedScope>) -> Result<(), Ref
     let mut outcome = actor.await_manager(Manager::System);
     actor.collector.refresh_units(&units);
     let start_times: Vec<Option<u64>> =
-        actor.ask(|inquiry| units.iter().map(|unit| active_since(inquiry, unit)).collect());
+        actor.query_host(|inquiry| units.iter().map(|unit| active_since(inquiry, unit)).collect());
     for (scope, started_at) in scopes.into_iter().zip(start_times) {
         outcome = outcome.and(record_scope(actor, scope, started_at));
     }
@@ -292,10 +297,10 @@ fn record_scope(
     let StartedScope { plan, label, mut undo_record, .. } = scope;
     let unit = &plan.unit;
     let members = actor.host().members(unit).to_vec();
-    // A short job can finish between the scan and the question to systemd, and its scope goes with
-    // it.
+    // A short-lived process can end between the scan and the question to systemd, and its scope
+    // goes with it.
     if members.is_empty()
-        || started_at.is_none() && members.iter().all(|pid| has_ended(actor.host(), *pid))
+        || (started_at.is_none() && members.iter().all(|pid| has_ended(actor.host(), *pid)))
     {
         rescues::withdraw(&undo_record);
         return Ok(());

@@ -1,5 +1,6 @@
-//! Bringing the rest of each process tree into its new scope, after the scope has been started
-//! around one member.
+//! The second half of a move. A move takes processes out of their unit into new scopes, so that the
+//! unit's stop spares them. Each scope has been started around one process, and the sweep brings in
+//! the rest of its members: the roots that the operator named, and their descendants.
 //!
 //! A tree can fork while it is being moved, so the host is scanned again and again until no member
 //! is left outside. One scan serves all the scopes of a move.
@@ -28,7 +29,7 @@ pub struct StartedScope<'p> {
     pub plan: &'p NewScope,
     /// The scope's roots as a message names them.
     pub label: String,
-    /// The undo record, which is on disk as a claim to the scope's name.
+    /// Where the roots came from. The record is on disk already, which reserves the scope's name.
     pub undo_record: Rescue,
     /// The /proc/PID/cgroup file of the first member, which shows where the other members have to
     /// go.
@@ -48,7 +49,7 @@ pub fn sweep(actor: &mut Actor, scopes: &[StartedScope]) -> Result<(), Refusal> 
     let mut outside: Vec<Pid> = Vec::new();
     for round in 0..MAX_ROUNDS {
         actor.collector.refresh();
-        let members_by_scope: Vec<Vec<ProcessId>> = actor.ask(|inquiry| {
+        let members_by_scope: Vec<Vec<ProcessId>> = actor.query_host(|inquiry| {
             scopes.iter().map(|scope| members_outside(inquiry, scope.plan)).collect()
         });
 
@@ -91,6 +92,7 @@ fn members_outside(inquiry: &Inquiry, scope: &NewScope) -> Vec<ProcessId> {
     let mut members: BTreeSet<Pid> =
         scope.members.iter().filter(|id| host.is_alive(**id)).map(|id| id.pid).collect();
     if scope.takes_descendants {
+        // A process that is in the new scope already may have children that are still outside.
         members.extend(host.members(&scope.unit));
         members.extend(born_in_sessions(host, scope, &members));
         for member in members.clone() {

@@ -1,9 +1,13 @@
-//! Planning a batch. Each job is planned as if it were the only one, and is planned again when its
-//! turn comes.
+//! Plans a batch: the restart or the stop of several units, which the operator names or `--stale`
+//! selects because they run replaced code. Each job is planned as if it were the only one, and is
+//! planned again when its turn comes.
+//!
+//! A finding is a warning about a job. A rescue moves a unit's orphans, the processes that no
+//! longer descend from its main process, into scopes of their own before the job.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::actions::common::plan::{LoudFinding, Planned, loud_findings};
+use crate::actions::common::plan::{Planned, WarningKey, warning_keys};
 use crate::actions::common::policy::not_allowed;
 use crate::actions::job;
 use crate::actions::job::plan::{JobEssence, SingleJob};
@@ -26,7 +30,7 @@ pub struct BatchRequest {
     pub action: Action,
     /// Whether the orphans that a job would end are moved out first.
     pub rescue: bool,
-    /// Whether the pipes that a job would break get a drain.
+    /// Whether the pipes that a job would break get a helper process as their new reader.
     pub drain: bool,
     /// The codes of the critical findings that are no reason for `--stale` to leave a unit out.
     pub allowed: Vec<Code>,
@@ -39,13 +43,14 @@ pub struct BatchPlan {
     pub forecast: BatchForecast,
     /// The rescues of all the jobs. They are only shown, since each job plans its own rescue again.
     pub rescues: MovePlan,
+    /// The configuration tests and the resets of start counters, for all the jobs.
     pub preparation: Preparation,
     pub essence: BatchEssence,
 }
 
-/// The part of a batch that the operator agrees to: for each unit, the loud findings and the
-/// essence of the unit's own plan.
-pub type BatchEssence = BTreeMap<UnitId, (BTreeSet<LoudFinding>, JobEssence)>;
+/// The part of a batch that the operator agrees to: each unit's warnings and critical findings, and
+/// the outline of its job. If it differs in a fresh plan, the operator is asked again.
+pub type BatchEssence = BTreeMap<UnitId, (BTreeSet<WarningKey>, JobEssence)>;
 
 impl BatchRequest {
     /// Returns the request for the job of one unit.
@@ -82,6 +87,7 @@ pub fn plan(inquiry: &Inquiry, request: &BatchRequest) -> Result<Planned<BatchPl
     let mut preparation = Preparation::default();
     let mut essence = BatchEssence::new();
     let mut first_blocker = None;
+    // `try_skip` and `keep_or_skip` drop only a unit that `--stale` chose, never a named unit.
     for unit in selected.units.clone() {
         let Planned { work: job, findings, blocker } =
             match job::plan::plan(inquiry, &request.job_for(&unit)) {
@@ -97,7 +103,7 @@ pub fn plan(inquiry: &Inquiry, request: &BatchRequest) -> Result<Planned<BatchPl
             continue;
         }
         first_blocker = first_blocker.or(blocker);
-        essence.insert(unit, (loud_findings(&findings), job.essence));
+        essence.insert(unit, (warning_keys(&findings), job.essence));
         rescues.merge(job.rescues);
         preparation.merge(job.preparation);
         forecasts.push(Forecast { findings, ..job.forecast });
@@ -106,7 +112,8 @@ pub fn plan(inquiry: &Inquiry, request: &BatchRequest) -> Result<Planned<BatchPl
     let what_if = preparation.what_if(&rescues);
     let mut forecast =
         BatchForecast::combine(inquiry, request.action, forecasts, selected, &what_if);
-    // Without the list of units, "nothing to restart" would be a guess.
+    // A gap is a fact that could not be read. If the selection had one, "nothing to restart" would
+    // be a guess.
     if let Some(gap) = gaps.deciding
         && forecast.jobs.is_empty()
     {

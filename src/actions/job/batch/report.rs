@@ -1,4 +1,5 @@
-//! A batch, as text and as JSON.
+//! The plan and the result of a batch, which is the restart or the stop of several units, as text
+//! and as JSON. A rescue is a move of processes into a new scope, so that a job spares them.
 
 use serde_json::Value;
 

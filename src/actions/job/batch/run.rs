@@ -1,4 +1,6 @@
-//! Carrying out a batch, one job at a time. The first failure or surprise halts the batch.
+//! Carries out a batch, which is the restart or the stop of several units, one job at a time. The
+//! batch halts at the first failure or surprise, which is a difference between the forecast and the
+//! host after a job.
 
 use super::plan::BatchPlan;
 use crate::actions::common::actor::Actor;
@@ -22,6 +24,7 @@ pub fn run(actor: &mut Actor, batch: &BatchPlan) -> Result<(), Refusal> {
     let mut outcome = Ok(());
     let mut halt_reason = None;
     for unit in units_in_job_order(forecast) {
+        // systemd has propagated an earlier job to this unit, as through PartOf=.
         if total.done.contains(unit) {
             continue;
         }
@@ -43,6 +46,7 @@ pub fn run(actor: &mut Actor, batch: &BatchPlan) -> Result<(), Refusal> {
         }
     }
 
+    // A job also reports the other units that it reached. Only the batch's own units are listed.
     total.done = forecast.units().filter(|unit| total.done.contains(unit)).cloned().collect();
     total.fell_short |= halt_reason.is_some();
     let reason = halt_reason.unwrap_or_default();
@@ -92,7 +96,7 @@ fn reason_to_halt(
 
 /// Adds one job's result to the result of the batch.
 fn add_to_total(total: &mut ActionResult, job: ActionResult) {
-    // The batch is up only for as long as every job has left its unit up.
+    // The first job sets `is_up`. Later jobs replace it only while every unit so far is up.
     if !total.changed || total.is_up == Some(true) {
         total.is_up = job.is_up;
     }

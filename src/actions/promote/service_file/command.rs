@@ -1,4 +1,5 @@
-//! The command that starts a daemon again: its program, its arguments and its working directory.
+//! The command that starts a running daemon again: its program, its arguments and its working
+//! directory. It is either reconstructed from /proc or given by the operator.
 
 use std::path::{Path, PathBuf};
 
@@ -30,13 +31,16 @@ impl StartCommand {
         command_line: &CommandLine,
         descriptors: &Descriptors,
     ) -> Self {
+        // Unlike /proc/PID/exe, the start path keeps its symbolic links, and names a script itself.
         let program = launch.start_path.clone().unwrap_or_else(|| executable.path.clone());
         let mut args: Vec<Text> = Vec::new();
         if !command_line.was_rewritten(&executable.path) {
+            // For a script, the kernel has put the words of the `#!` line in front.
             args.extend(
                 command_line.args().skip(launch.interpreter_words as usize).map(Text::from),
             );
         }
+        // An `argv[0]` that only names the program becomes its full path. Any other is kept.
         match args.first_mut() {
             Some(first) if file_name(first.bytes()) == file_name(program.bytes()) => {
                 *first = program.clone();
@@ -46,6 +50,8 @@ impl StartCommand {
         }
 
         let current = descriptors.working_directory.bytes();
+        // The start directory is known only if the process has left it and an argument depends on
+        // it.
         let directory = launch
             .start_directory
             .clone()
@@ -80,8 +86,9 @@ impl StartCommand {
         joined.components().collect::<PathBuf>().as_path().into()
     }
 
-    /// Returns whether the process's user is not allowed to enter the working directory. A process
-    /// keeps root's directory when it changes its user, and a service could not start there.
+    /// Returns whether the process's user is known to be barred from the working directory. A
+    /// process keeps its directory when it gives up root, but a service of that user could not
+    /// start there.
     pub fn is_directory_forbidden(&self, inquiry: &Inquiry, launch: &Launch) -> bool {
         if launch.uid == 0 {
             return false;
@@ -102,7 +109,7 @@ impl StartCommand {
     }
 }
 
-/// Returns whether a path is an executable file, or has not been read.
+/// Returns whether a path is an executable file. A path that could not be read may be one.
 fn may_be_executable(inquiry: &Inquiry, path: &Text) -> bool {
     inquiry.file(path).is_none_or(|file| file.as_ref().is_some_and(|file| file.is_executable))
 }

@@ -1,5 +1,7 @@
-//! The directives that supervise a daemon's service, and that give it the user, limits and runtime
-//! directories that the process has now.
+//! Directives for the service that is written for a running daemon: those that supervise it, and
+//! those that give it the user, limits and runtime directories that the process has now.
+//!
+//! In a `ServiceDraft`, `launch` describes the process, and `uid` is the user of the service.
 
 use std::collections::BTreeSet;
 
@@ -27,14 +29,14 @@ const SHARED_RUNTIME_DIRECTORIES: [&str; 11] = [
     "unitscope",
 ];
 
-/// Returns whether this host's systemd has a feature. If the version is unknown, it is taken to be
-/// new.
+/// Returns whether this host's systemd has a feature. `Behaviour` holds what differs between
+/// versions. An unknown version is taken to be new, and is not reported as a missing fact.
 pub fn systemd_supports(inquiry: &Inquiry, feature: fn(Behaviour) -> bool) -> bool {
     inquiry.ignoring_gaps(|| inquiry.behaviour(Manager::System)).is_none_or(feature)
 }
 
-/// Returns a directive whose value is a path. `key` includes the `=`, and the path must be one that
-/// a unit file can hold.
+/// Returns a directive whose value is a path, with `%` doubled so that it starts no specifier.
+/// `key` includes the `=`, and the path must have passed `is_expressible_path`.
 pub fn path_directive(key: &str, path: &Text) -> String {
     format!("{key}{}", path.to_string().replace('%', "%%"))
 }
@@ -65,6 +67,7 @@ pub fn supervision(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) ->
         }
     };
 
+    // A daemon that forks once leads its own session. After fork, setsid and fork it does not.
     let has_forked_twice = draft.launch.is_fork_without_exec && draft.stat.session != draft.pid;
     if startup == Startup::Forks && pid_file.is_none() && has_forked_twice {
         // After two forks systemd can take the process in the middle for the daemon, and end the
@@ -89,6 +92,7 @@ pub fn identity(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
     let machine = &inquiry.host.machine;
     let launch = draft.launch;
     let mut lines = vec![format!("User={}", name_or_id(machine.user_name(draft.uid), draft.uid))];
+    // The process's groups are not given to another user whom the operator has chosen.
     if draft.uid == launch.uid {
         lines.push(format!("Group={}", name_or_id(machine.group_name(launch.gid), launch.gid)));
         let other_gids = launch.groups.iter().copied().filter(|gid| *gid != launch.gid);
@@ -127,6 +131,7 @@ fn name_or_id(name: String, id: u32) -> String {
 /// Returns a directive for each resource limit of the process that differs from systemd's default.
 /// A version that takes only one value gets the soft limit.
 pub fn resource_limits(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
+    // If the defaults cannot be read, every limit is written out.
     let defaults = inquiry.ignoring_gaps(|| inquiry.default_limits());
     let mut lines = Vec::new();
     for limit in &draft.launch.limits {

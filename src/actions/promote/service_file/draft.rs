@@ -1,4 +1,5 @@
-//! What is known of a running daemon, as the material for its service.
+//! `ServiceDraft`: what is known of a running daemon, from which `unitscope promote` and
+//! `unitscope unit-file` write a service for it.
 
 use super::command::StartCommand;
 use crate::host::{Descriptors, Executable, Host, Launch, Pid, Stat, UnitId};
@@ -24,6 +25,7 @@ pub struct ServiceDraft<'h> {
     /// The unit that the process is in now.
     pub unit: &'h UnitId,
     pub stat: &'h Stat,
+    /// How the process was started: its user, groups, limits, outputs and so on.
     pub launch: &'h Launch,
     pub executable: &'h Executable,
     pub descriptors: &'h Descriptors,
@@ -40,8 +42,8 @@ impl<'h> ServiceDraft<'h> {
     /// Returns the draft of a service with the process's own command and user. Refuses a process
     /// that cannot be read.
     pub fn new(inquiry: &Inquiry<'h>, pid: Pid) -> Result<Self, Refusal> {
-        // Every fact is asked for before any is tested, so that one round of reading serves them
-        // all.
+        // An `Inquiry` returns `None` for a fact that is not read yet, reads it, and runs this code
+        // again. Asking for every fact before testing any lets one round of reading serve them all.
         let facts = (
             inquiry.launch(pid),
             inquiry.executable(pid),
@@ -62,6 +64,7 @@ impl<'h> ServiceDraft<'h> {
             return Err(unreadable(inquiry.host, pid));
         };
 
+        // `whole_command` is present only if the usual copy of the command line was truncated.
         let command_line = launch.whole_command.as_ref().unwrap_or(command_line);
         let rewritten_title = if command_line.was_rewritten(&executable.path) {
             Some(command_line.words().join(&b' ').trim_ascii().into())
@@ -81,9 +84,9 @@ impl<'h> ServiceDraft<'h> {
         })
     }
 
-    /// Returns how the process's own command has behaved. The command forks if the process is a
-    /// fork that has lost the parent it came from, so that its present parent is a manager or runs
-    /// another program.
+    /// Returns whether the process's own command puts itself in the background. It does if the
+    /// process is a fork whose original parent has exited, so that the present parent is a service
+    /// manager or runs another program.
     pub fn observed_startup(&self, inquiry: &Inquiry) -> Startup {
         if !self.launch.is_fork_without_exec {
             return Startup::Foreground;
@@ -96,7 +99,8 @@ impl<'h> ServiceDraft<'h> {
         if is_adopted { Startup::Forks } else { Startup::Foreground }
     }
 
-    /// Returns a finding about the process, in its present unit.
+    /// Returns a finding, which is a warning with a code and advice, about the process in its
+    /// present unit.
     pub fn finding(&self, code: Code, message: String, advice: &str) -> Finding {
         Finding::new(code, self.unit, message).pids([self.pid]).advice(advice)
     }

@@ -1,5 +1,6 @@
-//! Which of a daemon's environment variables its service gets, the file that holds them, and the
-//! hiding of their values, which can be secrets.
+//! The environment of the service that is written for a running daemon: which of the daemon's
+//! variables the service gets, the file that holds them, and the hiding of their values, which can
+//! be secrets.
 //!
 //! Each list here holds names that are separated by white space. A final `*` stands for any ending.
 
@@ -22,8 +23,8 @@ const SET_AT_EACH_START: &str = "INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID M
 const LOGIN_VARIABLES: &str = "SSH_AUTH_SOCK SSH_AGENT_PID SSH_CLIENT SSH_CONNECTION SSH_TTY \
                                XDG_SESSION_* XDG_RUNTIME_DIR XDG_SEAT XDG_VTNR \
                                DBUS_SESSION_BUS_ADDRESS TMUX TMUX_PANE STY SUDO_*";
-/// The variables by which an agent marks its processes. Jenkins, GitHub's runner and Azure's agent
-/// kill whatever carries their mark, wherever it lives.
+/// The variables by which a CI agent or a supervisor marks its processes. Jenkins, GitHub's runner
+/// and Azure's agent kill any process that carries their mark, whatever unit it is in.
 const AGENT_VARIABLES: &str = "JENKINS_NODE_COOKIE JENKINS_SERVER_COOKIE HUDSON_COOKIE \
                                HUDSON_SERVER_COOKIE BUILD_ID RUNNER_TRACKING_ID \
                                VSTS_PROCESS_LOOKUP_ID SUPERVISOR_ENABLED SUPERVISOR_PROCESS_NAME \
@@ -31,7 +32,8 @@ const AGENT_VARIABLES: &str = "JENKINS_NODE_COOKIE JENKINS_SERVER_COOKIE HUDSON_
 /// The variables that hold no secrets. Hiding their values would garble the paths and names in a
 /// log.
 const PUBLIC_VARIABLES: &str = "HOME USER LOGNAME SHELL PATH LANG LC_* TERM TZ";
-/// The length in bytes of the shortest value that is hidden.
+/// The length in bytes of the shortest value that is hidden. A value such as `1` would match all
+/// over a log.
 const MIN_SECRET_LENGTH: usize = 4;
 
 /// A file for EnvironmentFile=.

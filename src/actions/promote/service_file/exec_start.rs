@@ -1,8 +1,9 @@
-//! The lines of a unit file that run the daemon: ExecStart=, the working directory, and where the
-//! output goes.
+//! The lines that run a daemon in the service that is written for it: ExecStart=, the working
+//! directory, and where the output goes.
 //!
 //! The command runs through a shell if a unit file cannot express it directly, or if systemd must
-//! not be the one that opens its log file.
+//! not be the one that opens its log file. In a `ServiceDraft`, `uid` is the user of the service,
+//! and `launch.uid` that of the running process.
 
 use super::command::StartCommand;
 use super::directives::{path_directive, systemd_supports};
@@ -50,6 +51,7 @@ pub fn lines(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
     }
 
     lines.extend(output_lines(&draft.launch.outputs, &openers));
+    // Standard output and standard error may have given the same comment.
     lines.dedup();
     lines
 }
@@ -61,6 +63,8 @@ fn choose_openers<'h>(inquiry: &Inquiry, draft: &ServiceDraft<'h>) -> OutputOpen
                 && is_expressible_path(output.path.bytes())
                 && systemd_supports(inquiry, Behaviour::appends_output)
         });
+    // Root's shell would follow a planted link just as systemd would. Another user's shell gets
+    // only a file that the same user owns, and so can open.
     shell.retain(|output| match draft.uid {
         0 => output.is_in_roots_directory,
         uid => uid == draft.launch.uid && output.is_owned_by_user,

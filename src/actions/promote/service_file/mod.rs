@@ -1,9 +1,9 @@
-//! The service that an orphaned daemon should have had. `unitscope unit-file` prints it, and
-//! `unitscope promote` installs it.
+//! Writes a service for a daemon that runs inside some other unit, such as one that was started
+//! with nohup. `unitscope unit-file` prints the service, and `unitscope promote` installs it.
 //!
 //! A `draft::ServiceDraft` gathers what is known of the process, including its `command`. `text`
 //! turns a draft into a unit file, with the help of `exec_start`, `directives` and `environment`.
-//! `paths` says where a promotion installs the files.
+//! `paths` says where `unitscope promote` installs the files.
 
 pub(super) mod command;
 mod directives;
@@ -26,13 +26,15 @@ pub fn service_file(
     pid: Pid,
     environment: Option<&[Variable]>,
 ) -> Result<String, Refusal> {
+    // This refuses PID 1, kernel threads, zombies and processes that have ended.
     targets::resolve(inquiry, Target { pid, start_time: None })?;
     let draft = ServiceDraft::new(inquiry, pid)?;
     Ok(text::unit_file_text(inquiry, &draft, draft.observed_startup(inquiry), environment))
 }
 
-/// Has the paths read that a process's unit file depends on, so that a snapshot can produce the
-/// file.
+/// Has the files read that a process's unit file depends on, so that the unit file can later be
+/// written from a snapshot (a host saved to a file). The lines are built only to cause those reads,
+/// and a file that cannot be read is not reported.
 pub fn prefetch(inquiry: &Inquiry, pid: Pid) {
     inquiry.ignoring_gaps(|| {
         if let Ok(draft) = ServiceDraft::new(inquiry, pid) {

@@ -1,4 +1,4 @@
-//! Where a promotion installs the files of its service.
+//! Where `unitscope promote` installs the files of the service that it writes for a running daemon.
 
 use crate::actions::common::plan::UNIT_DIRECTORY;
 use crate::host::UnitId;

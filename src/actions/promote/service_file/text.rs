@@ -1,4 +1,6 @@
-//! Putting the unit file of a daemon's service together.
+//! Puts together the unit file of a service that runs a daemon as the daemon runs now. A
+//! `ServiceDraft` holds what is known of the process, and the command and user that the service
+//! gets.
 
 use super::draft::{ServiceDraft, Startup};
 use super::environment::{Variable, is_passed_on};
@@ -19,6 +21,7 @@ pub fn unit_file_text(
     startup: Startup,
     environment: Option<&[Variable]>,
 ) -> String {
+    // The process chose its own name, so only characters that need no quoting are kept.
     let name: String =
         inquiry.name(draft.pid).chars().filter(|c| is_plain(c.to_string().as_bytes())).collect();
     let label = inquiry.label(draft.pid);
@@ -90,6 +93,7 @@ fn environment_from_file(draft: &ServiceDraft) -> Vec<String> {
 /// Returns a comment that lists the sandboxing and the limits that the process has and the service
 /// lacks, if there are any.
 fn lost_settings_comment(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<String> {
+    // Only the kinds of unit that have a KillMode= have processes, and so limits.
     let limits = if draft.unit.kind().has_kill_mode() { inquiry.limits(draft.unit) } else { None };
     let mut lost = rights::lost_restrictions(inquiry, draft.pid, draft.launch, draft.uid);
     if let Some(limits) = limits {

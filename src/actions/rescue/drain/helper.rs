@@ -1,4 +1,5 @@
-//! The drain process. It holds a pipe open, and copies the pipe's data to the journal while no
+//! The drain, a detached helper process that keeps a daemon from getting SIGPIPE when the reader of
+//! its pipe dies. The drain holds the pipe open, and copies the pipe's data to the journal while no
 //! other process has the pipe open for reading.
 //!
 //! A pipe with a reader that does not read blocks its writer. So the drain takes over as soon as
@@ -108,6 +109,8 @@ impl DrainedPipe {
         let pipe = io::stdin();
         loop {
             let mut watched = [PollFd::new(&pipe, PollFlags::IN)];
+            // After a failed or interrupted poll no event is set, and the checks below are
+            // harmless.
             let _ = poll(&mut watched, None);
             let has_lost_its_writers = watched[0].revents().contains(PollFlags::HUP);
             if has_lost_its_writers && !watched[0].revents().contains(PollFlags::IN) {
@@ -124,6 +127,8 @@ impl DrainedPipe {
             std::thread::sleep(OTHER_READER_GRACE);
             if rustix::io::ioctl_fionread(&pipe)? > 0 {
                 self.look_for_readers()?;
+                // If the writers have gone and another reader remains, the rest of the data is that
+                // reader's.
                 if self.is_only_reader || has_lost_its_writers {
                     return Ok(self.is_only_reader);
                 }
@@ -181,6 +186,7 @@ impl JournalWriter {
                 self.dropped = 0;
             }
         }
+        // Until the journal has taken the note, it counts as stalled and is not waited for.
         while self.dropped == 0 && !output.is_empty() {
             let Some(count) = self.send(output, JOURNAL_TIMEOUT) else {
                 break;
@@ -197,6 +203,7 @@ impl JournalWriter {
             let timeout = Timespec::try_from(timeout).ok();
             let _ = poll(&mut [PollFd::new(&stream, PollFlags::OUT)], timeout.as_ref());
             match stream.write(bytes) {
+                // The stream is broken, so it is dropped and the next attempt opens another.
                 Err(error) if error.kind() != io::ErrorKind::WouldBlock => {}
                 outcome => {
                     self.stream = Some(stream);

@@ -1,4 +1,8 @@
-//! Choosing the pipes that get a drain.
+//! Chooses the pipes that get a drain, and adds them to the plan of a move.
+//!
+//! A move takes processes out of their unit into new scopes, so that the unit's stop spares them.
+//! The readers of their pipes may stay behind and die. A drain is a helper process that reads a
+//! pipe in place of a reader that has died, so that the writer gets no SIGPIPE.
 
 use crate::actions::rescue::move_plan::{Drain, MovePlan};
 use crate::forecast::scenario::Event;
@@ -18,6 +22,8 @@ pub fn add_for_move(inquiry: &Inquiry, moves: &mut MovePlan) {
         for end in ends.filter(|end| end.writes && !end.is_socket) {
             let holders = inquiry.holders();
             let readers = holders.readers(end.key);
+            // A reader that is moved too, a service manager and an earlier drain all outlast the
+            // stop.
             let is_kept_open = readers.iter().any(|pid| {
                 writers.contains(pid) || inquiry.is_service_manager(*pid) || is_drain(inquiry, *pid)
             });
@@ -29,8 +35,8 @@ pub fn add_for_move(inquiry: &Inquiry, moves: &mut MovePlan) {
     add_for_broken_outputs(inquiry, moves, &writers);
 }
 
-/// Adds the drains for the rescue before a job. Every pipe that the job would break for an orphan,
-/// a leftover or a moved process gets a drain, wherever its readers are.
+/// Adds the drains for a restart, stop or reload. A pipe gets a drain, wherever its readers are, if
+/// the job would break it for a moved process or for a process that its unit does not supervise.
 pub fn add_for_job(inquiry: &Inquiry, event: &Event, moves: &mut MovePlan) {
     for pipe in drains::pipes_to_drain(inquiry, event, &moves.what_if()) {
         add_drain(inquiry, moves, pipe.writer, &pipe.end, &pipe.readers);

@@ -1,5 +1,5 @@
-//! Starting a drain: a helper process that reads a pipe whose own readers have gone, or are about
-//! to.
+//! Starts a drain in a scope of its own. A drain is a helper process that reads a pipe in place of
+//! a reader that has died, so that the writer gets no SIGPIPE.
 
 use std::fs::File;
 use std::io;
@@ -37,13 +37,14 @@ pub fn start(actor: &mut Actor, drain: &Drain) -> Result<(), Refusal> {
         description: &format!("Reads a pipe of PID {writer} for unitscope"),
         delegate: false,
         // With this ordering, the drain outlasts the writer at shutdown.
-        placement: &ShutdownOrder {
+        shutdown_order: &ShutdownOrder {
             before: vec![system_unit_for(&drain.writer_unit)],
             ..ShutdownOrder::default()
         },
     };
     match start_scope(actor, &settings, reader) {
         Ok(()) => {}
+        // A drain exits when its pipe has no writer left, which is no failure.
         Err(ScopeError::ProcessEnded) if !is_alive(drain.writer) => return Ok(()),
         Err(ScopeError::ProcessEnded) => {
             let why = "the drain has ended; see journalctl -t unitscope-drain";
@@ -93,7 +94,7 @@ fn open_through_any_writer(actor: &mut Actor, drain: &Drain) -> io::Result<Optio
     }
     actor.collector.refresh_processes();
     let key = drain.pipe.key;
-    let ends: Vec<(ProcessId, PipeEnd)> = actor.ask(|inquiry| {
+    let ends: Vec<(ProcessId, PipeEnd)> = actor.query_host(|inquiry| {
         inquiry
             .holders()
             .writers(key)
@@ -120,6 +121,7 @@ fn writing_end(inquiry: &Inquiry, pid: Pid, key: FileKey) -> Option<(ProcessId, 
     Some((id, end.clone()))
 }
 
+/// Opens a pipe for reading through a writer's descriptor in /proc.
 fn open_through(writer: ProcessId, end: &PipeEnd) -> io::Result<File> {
     let (_, inode) = end.key;
     pipes::reopen(&format!("/proc/{}/fd/{}", writer.pid, end.fd), inode, OFlags::RDONLY)

@@ -1,5 +1,5 @@
-//! `unitscope undo`, which puts the members of a rescue's scope back into the units that they came
-//! from.
+//! `unitscope undo`, which puts the processes that unitscope has moved into a scope back into the
+//! units that they came from.
 
 pub mod plan;
 pub mod report;

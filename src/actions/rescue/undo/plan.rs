@@ -1,4 +1,9 @@
-//! Planning an undo: whether the old units still run as they did, and which member goes back where.
+//! Plans `unitscope undo`, which puts the members (processes) of a scope that unitscope made back
+//! into the units that they were moved from.
+//!
+//! The scope's undo record, a `Rescue`, has an origin for each moved tree: the tree's root, its old
+//! unit, and when that unit had started. An undo is refused if an old unit has stopped or restarted
+//! since.
 
 use std::collections::BTreeSet;
 

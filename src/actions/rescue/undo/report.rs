@@ -1,4 +1,5 @@
-//! An undo, as text and as JSON.
+//! The plan of `unitscope undo`, as text and as JSON. An undo puts the processes that unitscope has
+//! moved into a scope back into their origins, the units that they came from.
 
 use serde_json::{Value, json};
 

@@ -1,5 +1,8 @@
-//! Carrying out an undo. systemd has no call that gives a process back to a unit, so this writes to
-//! cgroup.procs.
+//! Carries out `unitscope undo`, which puts the members (processes) of a scope that unitscope made
+//! back into their origins, the cgroups that they were moved from. The scope's undo record is the
+//! file that names those origins.
+//!
+//! systemd has no call that gives a process back to a unit, so this writes to cgroup.procs.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -21,7 +24,7 @@ pub fn run(actor: &mut Actor, undo: &Undo) -> Result<(), Refusal> {
     let scope = &undo.scope;
     let planned: Vec<ProcessId> =
         undo.pids().filter_map(|pid| actor.host().process(pid)?.id()).collect();
-    let label = actor.ask(|inquiry| label_living_roots(inquiry, undo));
+    let label = actor.query_host(|inquiry| label_living_roots(inquiry, undo));
 
     // The members can fork while they are moved, so one round may not empty the scope.
     let mut outcome = Ok(());
