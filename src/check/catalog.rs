@@ -1,4 +1,5 @@
-//! Every finding code that unitscope can report, and the prose of the manual's page about them.
+//! Lists every finding code, which is the name of a kind of warning such as `crash-loop`, and holds
+//! the prose of the manual's page about the codes.
 //!
 //! `docs/findings.md` is generated from this file and from the documentation of each code. To
 //! regenerate it, run `INSTA_UPDATE=always cargo test --test offline findings_page`.
@@ -45,15 +46,15 @@ pub struct CatalogSection {
     pub codes: BTreeSet<Code>,
 }
 
-/// Returns every code once, in the order of their ranks.
+/// Returns every code once, sorted by rank, which is the order in which findings are shown.
 pub fn all_codes() -> impl Iterator<Item = Code> {
     let codes: BTreeSet<Code> =
         CODES.iter().copied().chain(RULES.iter().map(|rule| rule.code)).collect();
     codes.into_iter()
 }
 
-/// Returns the sections of the manual's page. Each code is in the section of the folder that
-/// defines it.
+/// Returns the sections of the manual's page: first the codes that `impact/findings/` defines, and
+/// then those that `check/rules/` defines.
 pub fn sections() -> [CatalogSection; 2] {
     let (of_forecasts, of_rules) = all_codes().partition(|code| CODES.contains(code));
     [

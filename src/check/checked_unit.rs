@@ -1,7 +1,11 @@
 //! The unit that a rule of `unitscope check` is given, with the answers that several rules need.
+//!
+//! A unit is *named* if the operator gave it on the command line, as in `unitscope check nginx`. A
+//! *forecast* is the simulation of an event, such as a restart.
 
 use std::cell::OnceCell;
 
+use super::dropped_start::DroppedStart;
 use crate::forecast::scenario::{Action, WhatIf};
 use crate::forecast::stop::{self, StopContext, UnitStop};
 use crate::host::{LoadState, UnitId, UnitKind};
@@ -21,6 +25,7 @@ pub(super) struct CheckedUnit<'a, 'h> {
     next_stop: OnceCell<Option<UnitStop>>,
     forecast: OnceCell<Forecast>,
     pending_job: OnceCell<Option<PendingJob>>,
+    last_dropped_start: OnceCell<Option<DroppedStart<'h>>>,
 }
 
 impl<'a, 'h> CheckedUnit<'a, 'h> {
@@ -34,13 +39,16 @@ impl<'a, 'h> CheckedUnit<'a, 'h> {
             next_stop: OnceCell::new(),
             forecast: OnceCell::new(),
             pending_job: OnceCell::new(),
+            last_dropped_start: OnceCell::new(),
         }
     }
 
-    /// Returns the stop that the unit's next restart would begin with. Returns `None` if a deciding
-    /// fact is missing, or if the unit is empty and was not named.
+    /// Simulates the stop that the unit's next restart would begin with. Returns `None` if a fact
+    /// that the simulation needs could not be read, or if the unit has no process and was not
+    /// named.
     ///
-    /// This runs for every service on the host, so it simulates only the unit's own stop.
+    /// This runs for every service on the host, so it leaves out the other units that the restart
+    /// would reach.
     pub fn next_stop(&self) -> Option<&UnitStop> {
         let simulated = self.next_stop.get_or_init(|| {
             if !self.is_named && self.inquiry.host.members(self.unit).is_empty() {
@@ -58,8 +66,9 @@ impl<'a, 'h> CheckedUnit<'a, 'h> {
         simulated.as_ref()
     }
 
-    /// Returns the findings with this code in the full forecast of the unit's usual action, which
-    /// for a service is a restart. That forecast costs too much to make for every unit.
+    /// Returns the findings with this code in the full forecast of the unit's likeliest action,
+    /// which for a service is a restart. That forecast costs too much to make for every unit, so
+    /// only the rules for a named unit call this.
     pub fn forecast_findings(&self, code: Code) -> Vec<Finding> {
         if self.next_stop().is_none() {
             return Vec::new();
@@ -70,13 +79,21 @@ impl<'a, 'h> CheckedUnit<'a, 'h> {
         forecast.findings.iter().filter(|finding| finding.code == code).cloned().collect()
     }
 
-    /// Returns the job that the unit has had for a while. A unit of a kind without processes counts
-    /// only if it was named, because a target's job waits whenever one of its units does.
+    /// Returns the systemd job that the unit has had for a while. A unit of a kind without
+    /// processes, such as a target, counts only if it was named, because a target's job waits
+    /// whenever one of its units does.
     pub fn pending_job(&self) -> Option<&PendingJob> {
         if !self.is_named && !self.kind.has_kill_mode() {
             return None;
         }
         self.pending_job.get_or_init(|| PendingJob::find(self.inquiry, self.unit)).as_ref()
+    }
+
+    /// Returns the last start job of the unit that systemd gave up, according to the journal.
+    pub fn last_dropped_start(&self) -> Option<&DroppedStart<'h>> {
+        self.last_dropped_start
+            .get_or_init(|| DroppedStart::find_last(self.inquiry, self.unit))
+            .as_ref()
     }
 
     /// Returns the timer that starts the unit, if there is one.

@@ -1,5 +1,5 @@
-//! A start job that systemd gave up before the unit ran. The unit stays inactive and does not count
-//! as failed, so only the journal shows what happened.
+//! Finds a *dropped start*: a start job that systemd gave up before the unit ran. The unit stays
+//! inactive and does not count as failed, so only the journal shows what happened.
 
 use super::journal;
 use crate::host::{ActiveState, JournalEntry, UnitId};
@@ -31,8 +31,11 @@ pub(super) fn is_idle(inquiry: &Inquiry, unit: &UnitId) -> bool {
 impl<'h> DroppedStart<'h> {
     /// Returns the unit's last dropped start in the journal, even if the unit has run since.
     pub fn find_last(inquiry: &Inquiry<'h>, unit: &UnitId) -> Option<Self> {
+        // The time 0 is the start of this boot.
         journal::complaints(inquiry, unit, 0).rev().find_map(|(entry, message)| {
             let cause = match message {
+                // The message is filed under every unit of the cycle, and names the unit whose job
+                // was deleted.
                 ManagerMessage::StartJobDeleted(name) if name.as_str() == unit.name() => {
                     DropCause::OrderingCycle
                 }

@@ -1,16 +1,18 @@
-//! The daemons whose restart may reach a process, as an agent's restart reaches the upgrade that
-//! the agent runs.
+//! Finds the services whose restart may end a process. For example, a restart of salt-minion
+//! reaches the package upgrade that salt-minion runs. A *daemon* here is a service of any type but
+//! oneshot.
 
 use std::iter;
 
 use crate::host::{Pid, StopSettings, UnitId, UnitKind};
 use crate::query::Inquiry;
 
-/// Returns the daemons' services that the process is in or descends from, nearest first. A service
+/// Returns the daemons that hold the process `pid` or one of its ancestors, nearest first. A daemon
 /// can appear more than once.
 pub(super) fn enclosing_daemons<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Vec<&'h UnitId> {
     iter::once(pid)
         .chain(inquiry.host.ancestors(pid))
+        // Every process descends from systemd itself, so that ancestor says nothing.
         .filter(|pid| !inquiry.is_service_manager(*pid))
         .filter_map(|pid| Some(&inquiry.host.process(pid)?.unit))
         .filter(|unit| {

@@ -1,4 +1,7 @@
-//! Sentences of evidence that the findings of several rules include.
+//! Sentences that several rules of `unitscope check` show below a finding's message, to support it.
+//!
+//! They are only details, so their facts are read with `ignoring_gaps`: a fact that cannot be read
+//! loses a sentence, and does not make the check incomplete.
 
 use crate::host::{Pid, UnitId};
 use crate::query::Inquiry;
@@ -29,6 +32,7 @@ pub(super) fn kill_mode_source(inquiry: &Inquiry, unit: &UnitId) -> Option<Strin
     let on_disk = inquiry.ignoring_gaps(|| inquiry.files(unit))?;
     let mode = inquiry.run(unit)?.kill_mode?;
 
+    // A file can be named only if all files are readable, and are still what systemd has loaded.
     let may_differ_from_loaded = on_disk.needs_reload && on_disk.changed_since_load != Some(false);
     if may_differ_from_loaded || on_disk.files.iter().any(|file| file.unreadable.is_some()) {
         return Some(format!("KillMode={mode} is what systemd has loaded."));

@@ -1,5 +1,8 @@
-//! The evidence that findings about a failure share: how the unit's last run ended, its last log
-//! lines, and the units that went down with it.
+//! The evidence that findings about a failure share: how the unit's last run (one start, until its
+//! stop) ended, the run's last log lines, and the units that went down with it.
+//!
+//! Other units are read with `ignoring_gaps`, so one that cannot be read does not make the check
+//! incomplete.
 
 use super::journal;
 use crate::host::{Edge, ServiceResult, UnitId};
@@ -15,29 +18,31 @@ pub(super) const DEPENDENTS: [Edge; 3] = [Edge::RequiredBy, Edge::BoundBy, Edge:
 /// The number of log lines that a finding quotes.
 const LOG_LINES: usize = 4;
 
-/// How much earlier the journal may date the end of a run than systemd's properties do, for the two
-/// to be about the same run.
+/// The journal and the unit's properties date the end of one run slightly differently. An ending in
+/// the journal that is older by more than this belongs to an earlier run.
 const SAME_RUN_MICROS: u64 = 1_000_000;
 
 /// Returns how the unit's last run ended, from the journal and from the unit's properties. A later
 /// start that the start limit refused does not count as a run.
 pub(super) fn last_ending(inquiry: &Inquiry, unit: &UnitId) -> Option<RunEnding> {
-    let remembered = RunEnding::from_unit_history(inquiry, unit);
-    let logged = runs::endings(unit, journal::tail(inquiry, unit))
+    let from_properties = RunEnding::from_unit_history(inquiry, unit);
+    let from_journal = runs::endings(unit, journal::tail(inquiry, unit))
         .into_iter()
         .rfind(|ending| ending.is_in_this_boot && !ending.hit_start_limit);
     // After an automatic restart or a refused start, the properties no longer describe the run that
     // ended.
     let is_overwritten = inquiry.history(unit)?.restarts.is_some_and(|count| count > 0)
-        || remembered.as_ref().is_some_and(|ending| is_start_limit(ending.result.as_ref()));
+        || from_properties.as_ref().is_some_and(|ending| is_start_limit(ending.result.as_ref()));
 
-    match (logged, remembered) {
-        (Some(logged), Some(remembered))
-            if is_overwritten || logged.ended_at + SAME_RUN_MICROS > remembered.ended_at =>
+    // The journal says more, so it is preferred unless it lacks the latest run.
+    match (from_journal, from_properties) {
+        (Some(from_journal), Some(from_properties))
+            if is_overwritten
+                || from_journal.ended_at + SAME_RUN_MICROS > from_properties.ended_at =>
         {
-            Some(fill_in(logged, remembered))
+            Some(merge_endings(from_journal, from_properties))
         }
-        (logged, remembered) => remembered.or(logged),
+        (from_journal, from_properties) => from_properties.or(from_journal),
     }
 }
 
@@ -81,17 +86,21 @@ pub(super) fn describe_down_dependents(inquiry: &Inquiry, unit: &UnitId) -> Opti
     Some(format!("Down with it: {}.", words::list(&names)))
 }
 
-/// Completes the journal's account of a run with the command and the exit status that systemd
-/// remembers, where those agree with the journal.
-fn fill_in(mut logged: RunEnding, remembered: RunEnding) -> RunEnding {
-    logged.exec = if remembered.exit == logged.exit { remembered.exec } else { None };
-    if logged.exit.is_none() && logged.job.is_none() && logged.timeout.is_none() {
-        logged.exit = remembered.exit;
+/// Completes the journal's account of a run with the command and the exit status from the unit's
+/// properties, where those agree with the journal.
+fn merge_endings(mut from_journal: RunEnding, from_properties: RunEnding) -> RunEnding {
+    from_journal.exec =
+        if from_properties.exit == from_journal.exit { from_properties.exec } else { None };
+    // The exit status is added only if the journal gives no cause at all for the ending.
+    if from_journal.exit.is_none() && from_journal.job.is_none() && from_journal.timeout.is_none() {
+        from_journal.exit = from_properties.exit;
     }
-    logged
+    from_journal
 }
 
-/// Returns whether the unit is down, and has stopped or been complained about since that time.
+/// Returns whether the unit is down, and has stopped or had a warning from systemd at or after
+/// `since`, in microseconds on the monotonic clock. A start that a failed requirement prevents
+/// leaves only such a warning.
 fn has_gone_down(inquiry: &Inquiry, unit: &UnitId, since: u64) -> bool {
     inquiry.state(unit).is_some_and(|state| state.active.is_down())
         && (inquiry.history(unit).is_some_and(|history| history.became_inactive_at >= since)

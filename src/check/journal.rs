@@ -1,7 +1,8 @@
-//! The parts of the journal that rules read.
+//! The parts of the journal that the rules of `unitscope check` read. A *complaint* is a problem in
+//! this boot that systemd reports only in the journal, such as an ignored line or a timeout.
 //!
-//! The journal only adds to what a check knows, and its absence is no gap in the answer: an
-//! ordinary user cannot read it, and it may have been rotated away.
+//! An ordinary user cannot read the journal, and it may have been rotated away. So it is read with
+//! `ignoring_gaps`: without the journal a check says less, but still counts as complete.
 
 use crate::host::{JournalEntry, JournalTopic, Manager, UnitId};
 use crate::query::Inquiry;

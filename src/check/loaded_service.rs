@@ -1,11 +1,11 @@
-//! What the rules about a service that is not running properly all need: its state, its settings
-//! and its history.
+//! The state, settings and history of a service, which all rules of `unitscope check` about a
+//! service that is not running properly need.
 
 use super::checked_unit::CheckedUnit;
 use crate::host::{History, Restart, Start, State, StopSettings, UnitId};
 use crate::impact::findings::start_fix::fix_by_starting;
 use crate::output::finding::Finding;
-use crate::output::fixes::systemctl_on;
+use crate::output::fixes::systemctl_for_unit;
 use crate::query::Inquiry;
 use crate::text::words;
 
@@ -24,7 +24,8 @@ impl<'a, 'h> LoadedService<'a, 'h> {
     pub fn read(checked: &CheckedUnit<'a, 'h>) -> Option<Self> {
         let CheckedUnit { inquiry, unit, .. } = *checked;
         let state = inquiry.state(unit).filter(|state| state.is_loaded())?;
-        // Both facts are asked for before either is required, so that they are read in one round.
+        // Asking for a fact has it read before the next pass. Both are asked for before either `?`,
+        // so that they are read together.
         let settings = inquiry.stop_settings(unit);
         let history = inquiry.history(unit);
         Some(Self { inquiry, unit, state, settings: settings?, history: history? })
@@ -48,16 +49,16 @@ impl<'a, 'h> LoadedService<'a, 'h> {
 
     /// Returns whether the service is down, and has no job and no timer, socket or path to start
     /// it.
-    pub fn is_abandoned(&self) -> bool {
+    pub fn stays_down(&self) -> bool {
         self.state.active.is_down()
             && !self.state.has_job
             && self.inquiry.triggers_of(self.unit).is_empty()
     }
 
-    /// Gives the finding the fix `systemctl VERB UNIT`, or else says why the service would not
-    /// start. `verb` is "start" or "restart".
-    pub fn fix_by(&self, verb: &str, finding: Finding) -> Finding {
-        let command = systemctl_on(self.inquiry.host, verb, self.unit);
+    /// Gives the finding the fix `systemctl VERB UNIT`, where `verb` is "start" or "restart". If a
+    /// simulation shows that the service would not start, the finding says why instead.
+    pub fn suggest_systemctl(&self, verb: &str, finding: Finding) -> Finding {
+        let command = systemctl_for_unit(self.inquiry.host, verb, self.unit);
         fix_by_starting(self.inquiry, finding, self.unit, command)
     }
 }

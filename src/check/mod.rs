@@ -1,4 +1,5 @@
-//! `unitscope check`: what is wrong with a host or a unit as it is now.
+//! `unitscope check`: what is wrong with a host or a unit as it is now. The answer is a list of
+//! *findings*, which are warnings with a code, such as `crash-loop`, and a fix.
 //!
 //! Each rule is a file in `rules/`, and the table in `rules/mod.rs` says which rules run for which
 //! units. This file runs that table. `rule` has the type of a row, `checked_unit` is what a rule is
@@ -49,7 +50,8 @@ pub fn check(inquiry: &Inquiry, named: Option<&UnitId>) -> Vec<Finding> {
 
 /// Returns the units that a check of the whole host looks at, in no particular order.
 pub fn units_to_check<'h>(inquiry: &Inquiry<'h>) -> impl Iterator<Item = &'h UnitId> + use<'h> {
-    // Asking for the managers has their units listed, or notes that they cannot be.
+    // The results are unused. Asking for a manager has its units listed, or marks the answer as
+    // incomplete if they cannot be.
     inquiry.manager(Manager::System);
     inquiry.prefetch_user_managers();
     inquiry.host.units.values().filter(|unit| is_worth_checking(unit)).map(|unit| &unit.id)
@@ -58,7 +60,8 @@ pub fn units_to_check<'h>(inquiry: &Inquiry<'h>) -> impl Iterator<Item = &'h Uni
 /// Returns the unsorted findings for one unit. More rules apply to a unit that the operator has
 /// named, since the operator may be about to restart it.
 pub fn about_unit(inquiry: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Finding> {
-    // A fault of a companion unit is reported for the service that it protects.
+    // A companion is the unit that `unitscope protect` installs beside a service. Its faults are
+    // reported for that service.
     if unit.is_companion() || inquiry.state(unit).is_none() {
         return Vec::new();
     }
@@ -83,19 +86,21 @@ pub fn about_host(inquiry: &Inquiry) -> Vec<Finding> {
     findings
 }
 
-/// Returns the findings about the unit's leftovers, counting only the trees for whose root
-/// `remains` is true. A plan to end some leftovers uses this to report the rest.
+/// Returns the findings about the unit's leftovers, which are the processes from its earlier runs.
+/// `unitscope reap` ends some leftovers and uses this to report the others, so only the trees for
+/// whose root `remains` is true count.
 pub fn about_leftovers(
     inquiry: &Inquiry,
     unit: &UnitId,
     remains: &dyn Fn(Pid) -> bool,
 ) -> Vec<Finding> {
-    let mut findings = leftover::check_remaining(inquiry, unit, remains);
-    findings.extend(duplicate_instance::check_remaining(inquiry, unit, remains));
+    let mut findings = leftover::check_leftovers(inquiry, unit, remains);
+    findings.extend(duplicate_instance::check_leftovers(inquiry, unit, remains));
     findings
 }
 
-/// Sorts the findings of several units, and says only once what many of the units share.
+/// Sorts the findings of several units. Where a rule's row asks for it, repeated messages are
+/// removed, and the findings of severity info are replaced by one summary.
 pub fn merge(host: &Host, mut findings: Vec<Finding>, is_whole_host: bool) -> Vec<Finding> {
     finding::sort(&mut findings);
     for rule in RULES {
@@ -116,11 +121,13 @@ pub fn merge(host: &Host, mut findings: Vec<Finding>, is_whole_host: bool) -> Ve
     findings
 }
 
-/// Returns whether the unit has processes, or else may exist and is neither a device nor a scope.
+/// Returns whether the unit has processes, or is an empty unit that the rules may have something to
+/// say about. An empty device or scope is not.
 fn is_worth_checking(unit: &Unit) -> bool {
+    // A unit whose state could not be read may exist.
     let may_exist = unit.state.failure().is_some() || unit.state.get().is_some_and(State::exists);
     !unit.members.is_empty()
-        || may_exist && !matches!(unit.id.kind(), UnitKind::Device | UnitKind::Scope)
+        || (may_exist && !matches!(unit.id.kind(), UnitKind::Device | UnitKind::Scope))
 }
 
 /// Runs the rules for which `is_selected` is true on one unit, in the order of the table.

@@ -24,6 +24,7 @@ impl<'h> RejectedLine<'h> {
             .iter()
             .filter(|entry| is_about_unit_file(entry, unit, files))
             .filter_map(Self::from_entry)
+            // systemd writes a transient unit's file itself, so the operator cannot correct it.
             .filter(|rejected| !is_transient_file(rejected.path))
             .collect();
         lines.sort_by_key(|rejected| (rejected.path, rejected.line, !rejected.is_ignored()));
@@ -34,7 +35,8 @@ impl<'h> RejectedLine<'h> {
     /// Returns whether systemd says that it ignores the line. Its other complaints are about lines
     /// that still apply.
     pub fn is_ignored(&self) -> bool {
-        // The fragment matches both "Ignoring" and "ignoring".
+        // "gnor" matches both "Ignoring" and "ignoring". A complaint that ignores an unknown escape
+        // sequence leaves the rest of the line in force.
         self.complaint.contains("gnor") && !self.complaint.contains("escape sequence")
     }
 
@@ -43,6 +45,8 @@ impl<'h> RejectedLine<'h> {
         format!("{}:{}", self.path, self.line)
     }
 
+    /// Parses a complaint of the form `PATH:LINE: TEXT`. The field `CONFIG_KEY` is not systemd's:
+    /// unitscope adds it when it reads the journal, if the complaint still holds.
     fn from_entry(entry: &'h JournalEntry) -> Option<Self> {
         Some(Self {
             path: entry.values("CONFIG_FILE").next()?,
@@ -58,7 +62,7 @@ impl<'h> RejectedLine<'h> {
 fn is_about_unit_file(entry: &JournalEntry, unit: &UnitId, files: &UnitFiles) -> bool {
     entry.values("CONFIG_FILE").any(|path| {
         entry.is_about(unit)
-            || files.files.iter().any(|file| file.path == *path)
-                && entry.subjects().next().is_none()
+            || (files.files.iter().any(|file| file.path == *path)
+                && entry.subjects().next().is_none())
     })
 }

@@ -1,5 +1,8 @@
-//! A row of the table of rules: a check, the units that it runs for, and how its findings relate to
-//! those of other rules.
+//! A row in the table of rules of `unitscope check`: a function that looks for one problem, the
+//! units that it runs for, and how its findings (its warnings) relate to those of other rules.
+//!
+//! A unit is *named* if the operator gave it on the command line. A *note* is a finding of severity
+//! info.
 
 use super::checked_unit::CheckedUnit;
 use crate::host::{Host, UnitKind};
@@ -45,7 +48,9 @@ pub(super) struct Rule {
     scope: RuleScope,
     /// The partners of a named unit that the rule also runs for, whatever their kind.
     pub partner: Option<Partner>,
+    /// The codes whose earlier findings make this rule unnecessary. See [`Self::unless`].
     explained_by: &'static [Code],
+    /// The code whose earlier findings this rule's findings supersede.
     replaces: Option<Code>,
     /// Whether a message that several units give is shown only for the first of them.
     pub has_unique_messages: bool,
@@ -83,7 +88,7 @@ impl Rule {
         Self { scope: RuleScope::NamedUnit, ..self }
     }
 
-    /// Also runs the rule for these partners of a unit that the operator names.
+    /// Also runs the rule for the units that have this relation to a named unit.
     pub const fn also_for(self, partner: Partner) -> Self {
         Self { partner: Some(partner), ..self }
     }

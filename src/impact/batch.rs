@@ -1,5 +1,9 @@
-//! The forecast of one action on several units: a forecast for each unit, the order of the jobs,
-//! and a joint forecast of all jobs together.
+//! Simulates one action on several units, as in `unitscope impact a b` or `unitscope restart
+//! --stale`.
+//!
+//! A *forecast* is the result of a simulation, with its *findings*, which are its warnings. A batch
+//! has a forecast for each unit alone, the order of the jobs, and a *joint* forecast of all jobs
+//! together.
 
 use super::findings::other_units_affected::OTHER_UNITS_AFFECTED;
 use super::job::Forecast;
@@ -18,7 +22,7 @@ pub struct BatchForecast {
     pub jobs: Vec<(OrderedJob, Forecast)>,
     /// The forecast of all jobs together, or `None` if the batch has no unit.
     pub joint: Option<Forecast>,
-    /// The units that `--stale` found and left out.
+    /// The units that `--stale` found to run old code, but that are not to be restarted.
     pub skipped: Vec<selection::SkippedUnit>,
     /// The findings of all the forecasts and of the selection, sorted and without repeats.
     pub findings: Vec<Finding>,
@@ -38,8 +42,9 @@ impl BatchForecast {
         Self::combine(inquiry, action, forecasts, selected, &WhatIf::default())
     }
 
-    /// Puts the forecasts of single units in order, and adds their joint forecast under the
-    /// assumptions of `what_if`.
+    /// Puts the forecasts of single units in order, and adds their joint forecast. `what_if` has
+    /// the changes that the joint forecast assumes, such as processes that will have been moved by
+    /// then.
     pub fn combine(
         inquiry: &Inquiry,
         action: Action,
@@ -100,9 +105,11 @@ fn in_job_order(
     ordered
 }
 
-/// Takes the joint forecast's word on whether each unit comes back, because a later job can undo an
-/// earlier one. Except in a stop, the joint verdict counts only where it is worse.
+/// Corrects each unit's verdict, which says whether the unit runs afterwards, from the joint
+/// forecast, because a later job can undo an earlier one. Except in a stop, the joint verdict
+/// counts only where it is worse, which means a higher rank.
 fn adopt_joint_verdicts(ordered: &mut [(OrderedJob, Forecast)], joint: &Forecast, action: Action) {
+    // The joint forecast has one entry for each job, in the same order.
     for ((_, alone), together) in ordered.iter_mut().zip(&joint.effects.named) {
         if action == Action::Stop || together.comes_back.rank() > alone.named.comes_back.rank() {
             alone.named.comes_back = together.comes_back.clone();
@@ -141,5 +148,6 @@ fn is_covered_by(joint_finding: &Finding, known: &[Finding]) -> bool {
         .pids
         .iter()
         .all(|pid| same_code.iter().any(|finding| finding.pids.contains(pid)));
+    // `other-units-affected` is about units and not processes, so any earlier one covers it.
     !same_code.is_empty() && (joint_finding.code == OTHER_UNITS_AFFECTED || names_every_process)
 }

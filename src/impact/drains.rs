@@ -1,5 +1,9 @@
-//! Chooses the pipes that need a drain. A drain is a helper process that keeps reading a pipe after
-//! the pipe's readers have ended, so that the writer does not get SIGPIPE.
+//! Chooses the pipes that need a *drain*: a process that keeps reading a pipe after the pipe's
+//! readers have ended, so that the writer does not get SIGPIPE.
+//!
+//! Only a writer that is meant to survive the event gets one. That is a process which unitscope has
+//! moved or will move to a scope of its own, or a *stray*: a process that has detached from its
+//! service, or remains from an earlier run.
 
 use rustc_hash::FxHashSet;
 
@@ -17,8 +21,11 @@ pub struct PipeAtRisk {
     pub readers: Vec<Pid>,
 }
 
-/// Returns the pipes to drain, so that the event does not break the output of an orphan, a leftover
-/// or a moved process. The readers may be in any unit.
+/// Returns the pipes to drain, so that the event does not break the output of a stray or a moved
+/// process. The readers may be in any unit.
+///
+/// `what_if` has the moves and drains that the simulation assumes. The event is simulated again
+/// with each new set of drains, until no further pipe needs one.
 pub fn pipes_to_drain(inquiry: &Inquiry, event: &Event, what_if: &WhatIf) -> Vec<PipeAtRisk> {
     let mut what_if = what_if.clone();
     let mut drained = Vec::new();
@@ -30,6 +37,7 @@ pub fn pipes_to_drain(inquiry: &Inquiry, event: &Event, what_if: &WhatIf) -> Vec
         let (earlier, last): (Vec<_>, Vec<_>) = pipes
             .into_iter()
             .partition(|pipe| pipe.readers.iter().any(|reader| writers.contains(reader)));
+        // If the pipes form a cycle, none is the last.
         let chosen = if last.is_empty() { earlier } else { last };
 
         let count_before = drained.len();

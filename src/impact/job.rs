@@ -1,5 +1,10 @@
-//! The forecast of a restart, stop, reload, crash or logout: the simulation's effects, together
-//! with the findings that they give rise to.
+//! The *forecast* of a restart, stop, reload, crash or logout: the effects of simulating that
+//! event, together with the *findings* (warnings) that the effects give rise to.
+//!
+//! The *named* unit is the one that the event is for. A *rescue* moves processes into a scope of
+//! their own, so that their old unit's stop spares them. A *companion* is the unit that `unitscope
+//! protect` installs to make such a rescue before each stop. A `WhatIf` holds the changes that a
+//! simulation assumes, such as a rescue or another KillMode.
 
 use super::findings::pending_job::{self, PendingJob};
 use super::findings::{
@@ -25,9 +30,11 @@ pub struct Forecast {
     /// The unit that the first event names, and what becomes of that unit.
     pub named: NamedUnit,
     pub effects: Effects,
-    /// The roots of the process trees that the event ends, and that are worth saving.
+    /// The topmost process of each tree that the event ends and that somebody would miss, such as a
+    /// daemon that was started with nohup.
     pub victims: Vec<Pid>,
-    /// The roots of the trees that would be victims if a companion unit did not rescue them first.
+    /// The topmost process of each tree that would be a victim if a companion did not rescue it
+    /// first.
     pub protected: Vec<Pid>,
     /// The findings, sorted for display.
     pub findings: Vec<Finding>,
@@ -49,6 +56,8 @@ impl Forecast {
         let named = effects.named[0].clone();
 
         let victims = if named.action == Action::Logout {
+            // A logout also has victims that have not detached, such as background shell jobs. A
+            // process is targeted if it dies, or if systemd tells it to.
             let mut roots = long_lived::roots_at_logout(inquiry, &effects.processes);
             roots.retain(|root| effects.processes.is_targeted(*root));
             roots
@@ -57,6 +66,7 @@ impl Forecast {
         };
 
         let in_progress = progress::job_progress(inquiry, &named.unit);
+        // The report describes the processes that hold up that job, so their facts have to be read.
         if let Some(progress) = &in_progress {
             pending_job::prefetch_holders(inquiry, progress);
         }
@@ -96,7 +106,8 @@ impl Forecast {
     /// Adapts the forecast to a command that names several units. The job is meant to reach the
     /// units of `batch`, so they no longer count as other units that it affects.
     pub(super) fn in_batch(mut self, inquiry: &Inquiry, batch: &[UnitId]) -> Self {
-        // A unit that a restart leaves down does not get what it was named for, so it still counts.
+        // A unit of the batch that this restart leaves down still counts, since the operator asked
+        // for it to be restarted.
         let reached = self
             .effects
             .affected
@@ -145,7 +156,7 @@ fn collect_findings(
     let Effects {
         affected,
         processes,
-        ipc_losses: lose_ipc,
+        ipc_losses,
         host_actions,
         named: all_named,
         also_named: _,
@@ -169,7 +180,8 @@ fn collect_findings(
         findings.extend(reload_kills::check(inquiry, affected));
     }
     if named.action == Action::Crash {
-        // The report needs this fact to say what an OOM kill does.
+        // The result is unused. Asking has the fact read, and the report needs it to say what an
+        // OOM kill does.
         inquiry.teardown(&named.unit);
     }
 
@@ -178,6 +190,9 @@ fn collect_findings(
     findings.extend(caller_inside::check(inquiry, effects, named, &occasion));
     findings.extend(other_units_affected::check(inquiry, effects));
     for reached in affected.units() {
+        // The units of other managers are left out, such as those that stop with
+        // `user@UID.service`. So is a companion, whose faults are reported for the service that it
+        // protects.
         if reached.unit.manager == named.unit.manager && !reached.unit.is_companion() {
             findings.extend(affected_unit_findings(inquiry, reached, &occasion));
         }
@@ -188,7 +203,7 @@ fn collect_findings(
         &what_if.moved,
         &named.unit,
     ));
-    findings.extend(hazards::findings_for_removed_ipc(inquiry, lose_ipc.iter()));
+    findings.extend(hazards::findings_for_removed_ipc(inquiry, ipc_losses.iter()));
     findings
 }
 
@@ -216,6 +231,7 @@ fn affected_unit_findings(
     occasion: &str,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
+    // A companion acts only when a job stops its service, so its flaws do not matter in a crash.
     if let Some(finding) = protection_broken::check(inquiry, &affected.unit)
         && affected.stops()
         && !affected.has_failed

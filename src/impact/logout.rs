@@ -1,5 +1,6 @@
-//! The questions that a forecast of a logout begins with: which sessions are meant, and which of
-//! their processes are worth reporting.
+//! Works out which login sessions `unitscope impact --logout` means. It also has the questions
+//! about logins that the simulations of a logout and a reboot share, such as which processes are
+//! background shell jobs.
 
 use rustc_hash::FxHashSet;
 
@@ -13,7 +14,8 @@ pub fn is_logind_running(inquiry: &Inquiry) -> bool {
     logind.is_some_and(|logind| inquiry.host.unit(&logind).is_some() && inquiry.is_running(&logind))
 }
 
-/// Returns whether the process leads a job that an interactive shell runs in the background.
+/// Returns whether the process `pid` leads a shell job that an interactive shell runs in the
+/// background.
 ///
 /// No descendant may be in the foreground either. A `su` that waits for another shell is out of the
 /// foreground itself, but is no background job.
@@ -33,8 +35,8 @@ fn is_in_foreground(inquiry: &Inquiry, pid: Pid) -> bool {
         .is_some_and(|stat| stat.terminal != 0 && stat.process_group == stat.foreground_group)
 }
 
-/// Returns unitscope's own process, its ancestors below the service manager, and the rest of its
-/// pipeline. The set is empty for a snapshot.
+/// Returns the running unitscope process, its ancestors below the service manager, and the rest of
+/// its pipeline. The set is empty for a host that was loaded from a snapshot file.
 pub fn own_command_pids(inquiry: &Inquiry) -> FxHashSet<Pid> {
     let Some(own_pid) = inquiry.host.machine.own_pid else {
         return FxHashSet::default();
@@ -47,15 +49,16 @@ pub fn own_command_pids(inquiry: &Inquiry) -> FxHashSet<Pid> {
         .collect()
 }
 
-/// Returns whether the process is in the process group of `own_pid`, and is no nohup job. A shell
-/// without job control leaves its nohup jobs in that group too.
+/// Returns whether the process `pid` is in the process group of `own_pid`, and was not started with
+/// nohup. A shell without job control leaves its nohup commands in that group too.
 fn is_in_pipeline_with(inquiry: &Inquiry, pid: Pid, own_pid: Pid) -> bool {
     let group = |pid| inquiry.host.stat(pid).map(|stat| stat.process_group);
     group(pid) == group(own_pid) && !detachment::is_nohup_job(inquiry, pid)
 }
 
-/// Returns the scopes of the sessions that `--logout` means. `typed` names one session, or a user
-/// for all of that user's logins. `None` means the login from which unitscope was started.
+/// Returns the scopes of the sessions that `--logout` means, or the error to show if there are
+/// none. `typed` names one session, or a user for all of that user's logins. `None` means the login
+/// from which unitscope was started.
 pub fn resolve_sessions(inquiry: &Inquiry, typed: Option<&str>) -> Result<Vec<UnitId>, Refusal> {
     let Some(logins) = inquiry.logins() else {
         return Err(Refusal::new(

@@ -8,8 +8,9 @@ use crate::host::{DatedFile, Pid, UnitId};
 use crate::query::Inquiry;
 use crate::text::Text;
 
-/// How long after a process's start a file must have changed to count as newer. A wrapper may write
-/// a script just before it runs it, and the two clocks differ a little.
+/// A file counts as newer than a process only if it changed more than this long after the process
+/// started. A wrapper may write a script just before it runs it, and the two clocks differ a
+/// little.
 const MARGIN_MICROS: u64 = 1_000_000;
 
 /// The part of a process's code that is out of date.
@@ -95,8 +96,8 @@ pub fn find_old_code<'h>(
     if libraries.is_empty() { None } else { Some(OldCode::Libraries(libraries)) }
 }
 
-/// Returns how long after `started_at`, in microseconds since the epoch, the file was changed, or
-/// `None` if it has not been changed since.
+/// Returns how long after `started_at` the file was changed, or `None` if it has not been changed
+/// since. `started_at` is in microseconds since the epoch.
 fn changed_after(file: &DatedFile, started_at: u64) -> Option<Duration> {
     let changed_at = file.changed_at.filter(|at| *at > started_at.saturating_add(MARGIN_MICROS))?;
     Some(Duration::from_micros(changed_at - started_at))

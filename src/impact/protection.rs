@@ -1,7 +1,10 @@
-//! What the companion unit of a protected service rescues before the service stops.
+//! Works out what a protected service's *companion* rescues before the service stops.
 //!
-//! The companion's helper process and every forecast both take the answer from here, so that they
-//! cannot disagree.
+//! The companion is a unit that `unitscope protect` installs. Its ExecStop *rescues* the processes
+//! that have detached from the service or remain from an earlier run, by moving each tree of them
+//! into a scope of its own. It also starts *drains*, which read the pipes whose readers the stop
+//! ends. That ExecStop and every simulation take the answer from here, so that they cannot
+//! disagree.
 
 use super::{drains, victims};
 use crate::forecast::affected::{AffectedUnit, JobReason};
@@ -12,7 +15,7 @@ use crate::host::{Pid, UnitId};
 use crate::query::protection::{Protection, protection};
 use crate::query::{Inquiry, strays};
 
-/// The most process trees that a companion rescues. Its helper has only a few seconds, and has to
+/// The most process trees that a companion rescues. Its ExecStop has only a few seconds, and has to
 /// start a scope for each tree.
 const MAX_TREES: usize = 300;
 
@@ -25,7 +28,8 @@ pub struct ProtectedEffects {
     pub rescued_roots: Vec<Pid>,
 }
 
-/// Returns the roots of the trees that the unit's companion moves out before the unit's stop.
+/// Returns the topmost process of each tree that the unit's companion moves out before the unit's
+/// stop. `what_if` has the moves and drains that are assumed to have happened already.
 pub fn roots_to_rescue(inquiry: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Vec<Pid> {
     if strays::stray_roots(inquiry, unit).is_empty() {
         return Vec::new();
@@ -49,6 +53,8 @@ pub fn simulate_with_protection(
     let stopping =
         unprotected.affected.units().iter().filter(|affected| is_stopped_by_job(affected));
     for AffectedUnit { unit, .. } in stopping {
+        // In a shutdown the companion rescues nothing, because a new scope would be stopped at
+        // once.
         if protection(inquiry, unit) != Protection::Works || unprotected.shuts_down() {
             continue;
         }

@@ -1,4 +1,9 @@
-//! The forecast of a reboot: what runs now and does not return, and what holds up the shutdown.
+//! Simulates a reboot for `unitscope impact --reboot`: what runs now and does not return, and what
+//! holds up the shutdown.
+//!
+//! The *caller's processes* are the running unitscope process, its ancestors and the rest of its
+//! pipeline. They are left out of every warning, because nobody misses them after a reboot. A
+//! *root* is the topmost process of a tree.
 
 use std::time::Duration;
 
@@ -23,8 +28,7 @@ pub struct RebootForecast {
     pub effects: Effects,
     /// What the next boot starts.
     pub boot: BootForecast,
-    /// The running unitscope, whatever runs it, and the rest of its pipeline. Nobody misses these
-    /// processes after a reboot.
+    /// The running unitscope process, its ancestors and the rest of its pipeline.
     pub callers_processes: FxHashSet<Pid>,
     /// The units that run now and will not run after the reboot.
     pub lost_units: Vec<UnitId>,
@@ -49,8 +53,9 @@ impl RebootForecast {
     /// Forecasts a reboot of the host as it is.
     pub fn foresee(inquiry: &Inquiry) -> Self {
         let boot = boot::simulate_boot(inquiry);
-        // Following the boot takes many rounds of reading, and the answer of every round but the
-        // last is thrown away. So the shutdown is simulated only once the boot has been read.
+        // This function is run again and again until it asks for no fact that is still unread, and
+        // only the last answer is kept. Following the boot takes many such passes, so the shutdown
+        // is simulated only once the boot has been read.
         let is_boot_read = inquiry.has_no_needs();
         let events: &[Event] = if is_boot_read { &[Event::Shutdown] } else { &[] };
         let callers_processes = callers_processes(inquiry);
@@ -111,6 +116,7 @@ impl RebootForecast {
             roots.retain(|root| {
                 matches!(self.boot.process_verdict(*root, unit), Some(ReturnsAtBoot::No(_)))
             });
+            // The unit's lost trees share one finding, which gives the first tree's reason.
             if let Some(returns) =
                 roots.first().and_then(|root| self.boot.process_verdict(*root, unit))
             {
@@ -130,8 +136,9 @@ impl RebootForecast {
         package_manager_inside::finding_for_package_managers(inquiry, unit, &pids, "A reboot")
     }
 
-    /// Returns the findings about stops that are slow or cut off a run, except those that are only
-    /// about the caller's processes.
+    /// Returns the findings about stops that are slow or interrupt a oneshot, except those that are
+    /// only about the caller's processes. A unit that cannot be examined for the latter does not
+    /// make the answer incomplete.
     fn unit_stop_findings(&self, inquiry: &Inquiry) -> Vec<Finding> {
         let mut findings = Vec::new();
         for affected in self.effects.affected.units() {
@@ -166,8 +173,8 @@ impl RebootForecast {
     }
 }
 
-/// Returns unitscope's process and those around it. The main process of a unit with a unit file is
-/// left out, since it is a daemon in its own right even if it runs unitscope.
+/// Returns the caller's processes. The main process of a unit that is not transient is left out,
+/// since it is a daemon in its own right even if it runs unitscope.
 fn callers_processes(inquiry: &Inquiry) -> FxHashSet<Pid> {
     let mut pids = logout::own_command_pids(inquiry);
     pids.retain(|pid| {

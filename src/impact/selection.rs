@@ -1,14 +1,15 @@
-//! The units that a command acts on: those that the operator named, or those that `--stale` finds.
+//! The units that a command acts on: those that the operator named, or those that `--stale` finds
+//! to run code which has been replaced on disk.
 //!
 //! A named unit is always kept. A unit that `--stale` finds is skipped if a restart would not help
-//! it or would do harm.
+//! it or would do harm. A *finding* (a warning) then says that its old code stays.
 
 use super::findings::stale_executable::{self, LibraryScan};
 use super::job::Forecast;
 use super::stale;
 use crate::host::{Host, Manager, UnitId, UnitKind};
 use crate::output::finding::{Finding, Severity};
-use crate::output::fixes::unitscope_on;
+use crate::output::fixes::unitscope_for_unit;
 use crate::query::{Inquiry, rescues};
 use crate::text::words;
 
@@ -69,10 +70,11 @@ pub struct SelectedUnits {
 }
 
 impl SelectedUnits {
-    /// Finds the manager's services and rescued scopes that run old code, and chooses those that a
-    /// restart would cure.
+    /// Finds the manager's units that run old code, and chooses those that a restart would cure. It
+    /// looks at services, and at the scopes into which unitscope has moved processes.
     fn find_stale(inquiry: &Inquiry, manager: Manager) -> Self {
-        // Asking for the manager has its units listed, or notes that they cannot be.
+        // The result is unused. Asking for the manager has its units listed, or marks the answer as
+        // incomplete if they cannot be.
         inquiry.manager(manager);
 
         let mut selected = Self::default();
@@ -106,14 +108,14 @@ impl SelectedUnits {
 
         self.skipped.push(SkippedUnit::new(unit, reason));
         let finding = stale_executable::with_fix(inquiry, unit, finding);
-        // A note without a command would only repeat the reason.
+        // A finding of severity info that suggests no command would only repeat the reason.
         if finding.is_warning_or_worse() || finding.fix_argv.is_some() {
             self.findings.push(finding);
         }
     }
 
-    /// Skips the forecast's unit if `--stale` chose it and the forecast speaks against a restart.
-    /// Returns whether the unit is kept.
+    /// Skips the forecast's unit if `--stale` chose it, and the simulated restart would be refused
+    /// or would take down an essential service. Returns whether the unit is kept.
     pub fn keep_or_skip(&mut self, host: &Host, forecast: &Forecast) -> bool {
         match stale::objection_in_forecast(forecast) {
             Some(reason) => !self.try_skip(host, &forecast.named.unit, reason),
@@ -130,7 +132,7 @@ impl SelectedUnits {
             return false;
         };
         let finding = Finding { severity: Severity::Warning, ..self.chosen_as_stale.remove(index) };
-        let impact = words::shell_line(&unitscope_on(host, "impact", unit));
+        let impact = words::shell_line(&unitscope_for_unit(host, "impact", unit));
         self.findings.push(finding.advice(format!("It is left out. See `{impact}`.")));
         self.skipped.push(SkippedUnit::new(unit, reason));
         true

@@ -1,6 +1,8 @@
-//! The reasons for which `--stale` does not restart a unit, although the unit runs old code.
+//! The reasons for which `--stale` does not restart a unit, although the unit runs code that has
+//! been replaced on disk. Each reason is a clause that the report shows after the unit's name.
 //!
-//! Each reason is a clause that the report shows after the unit's name.
+//! An *essential* service is one whose restart takes other services or logins down, such as D-Bus.
+//! A *stray* is an orphan, which has detached from its service, or a leftover from an earlier run.
 
 use super::findings::stale_executable::{is_only_in_strays, restart_harm};
 use super::job::Forecast;
@@ -10,8 +12,8 @@ use crate::host::{ActiveState, Edge, UnitFiles, UnitId, UnitKind};
 use crate::output::finding::Finding;
 use crate::query::Inquiry;
 
-/// Returns a reason that needs no forecast, or `None` if the unit may be restarted. `finding` is
-/// the unit's `stale-executable` finding.
+/// Returns a reason that is known without simulating the restart, or `None` if there is none.
+/// `finding` is the unit's `stale-executable` finding, which lists the processes with old code.
 pub(super) fn reason_to_skip(
     inquiry: &Inquiry,
     unit: &UnitId,
@@ -36,8 +38,8 @@ pub(super) fn reason_to_skip(
     }
 }
 
-/// Returns a reason that only the forecast of the restart shows: systemd would refuse the job, or
-/// the job would take an essential service along.
+/// Returns a reason that only the simulated restart shows: systemd would refuse the job, or the job
+/// would take an essential service along.
 pub(super) fn objection_in_forecast(forecast: &Forecast) -> Option<String> {
     refusal_sentence(&forecast.named, &forecast.named.unit).or_else(|| {
         forecast.effects.other_units().find_map(|affected| {

@@ -1,6 +1,8 @@
-//! The victims of a stop: the orphans and leftovers that it ends, and that somebody would miss.
+//! Finds the *victims* of a stop: the strays that the stop ends, and that somebody would miss.
 //!
-//! A victim is a whole process tree, and is named by its root.
+//! A *stray* is an *orphan*, which is in a service's cgroup but no longer descends from the main
+//! process, or a *leftover* from an earlier run. A victim is a whole process tree, and is
+//! represented by its root, the topmost process.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +12,8 @@ use crate::host::{Pid, UnitId};
 use crate::query::roles::Role;
 use crate::query::{Inquiry, duplicates, program_behaviour, strays};
 
-/// Returns the victims of a simulated event, in every unit that the event reaches.
+/// Returns the victims of a simulated event, in every unit that the event reaches. A process counts
+/// as ended if it is targeted, which means that it dies or that systemd tells it to.
 pub fn in_forecast(inquiry: &Inquiry, outcomes: &ProcessOutcomes) -> Vec<Pid> {
     let units: BTreeSet<&UnitId> = outcomes
         .all()
@@ -46,12 +49,15 @@ pub fn in_unit(inquiry: &Inquiry, unit: &UnitId, is_ended: impl Fn(Pid) -> bool)
         // and not below it.
         let wraps_main =
             family.iter().any(|pid| tree.get(*pid).is_some_and(|member| member.role == Role::Main));
+        // A duplicate is a leftover that runs the same program as the current run. A shell above a
+        // duplicate is only its wrapper.
         let is_duplicate = duplicates.iter().any(|(duplicate, _)| {
-            *duplicate == root || is_shell(inquiry, root) && family.contains(duplicate)
+            *duplicate == root || (is_shell(inquiry, root) && family.contains(duplicate))
         });
+        // A lone process that holds no work, such as ssh-agent, is started again on demand.
         let is_dispensable = wraps_main
             || is_duplicate
-            || family.len() == 1 && program_behaviour::holds_no_work(inquiry, root);
+            || (family.len() == 1 && program_behaviour::holds_no_work(inquiry, root));
         if !is_dispensable && family.into_iter().any(&is_ended) {
             victims.push(root);
         }

@@ -1,6 +1,7 @@
-//! A finding is something that unitscope warns of: what is wrong, the evidence, and what to do.
+//! A *finding* is something that unitscope warns of: what is wrong, the evidence, and what to do.
+//! Its [`Code`] says which kind of finding it is, such as `crash-loop`.
 //!
-//! This file has only the types. Each [`Code`] is a constant beside the code that raises it, in
+//! This file has only the types. Each `Code` is a constant beside the function that reports it, in
 //! `check/rules/` or `impact/findings/`.
 
 use std::fmt;
@@ -32,7 +33,7 @@ pub struct Code {
     pub rank: u16,
     /// The word that the output shows, and that `--allow` and `--ignore` take.
     pub name: &'static str,
-    /// A few words that replace the name in the screen's narrow list of units.
+    /// A few words that replace the name in the narrow list of units in the terminal interface.
     pub label: Option<&'static str>,
     /// The severity that a finding has unless its rule changes it.
     pub severity: Severity,
@@ -47,7 +48,7 @@ impl Code {
         self.name
     }
 
-    /// Returns the words for the screen's list of units: the label, or else the name.
+    /// Returns the words for the terminal interface's list of units: the label, or else the name.
     pub fn label(self) -> &'static str {
         self.label.unwrap_or(self.name)
     }

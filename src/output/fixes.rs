@@ -1,4 +1,5 @@
-//! The command lines that findings suggest.
+//! Builds the command lines that unitscope's warnings suggest as fixes. Nothing here runs a
+//! command.
 //!
 //! Each command has to work when it is pasted into the operator's shell. So it starts with `sudo`
 //! if that shell is not root's, and names unitscope by its path if `PATH` does not lead there.
@@ -46,7 +47,7 @@ pub fn systemctl(host: &Host, verb: &str, manager: Manager) -> Vec<Text> {
 }
 
 /// Returns `systemctl VERB UNIT`, addressed to the unit's manager.
-pub fn systemctl_on(host: &Host, verb: &str, unit: &UnitId) -> Vec<Text> {
+pub fn systemctl_for_unit(host: &Host, verb: &str, unit: &UnitId) -> Vec<Text> {
     with_unit(systemctl(host, verb, unit.manager), unit)
 }
 
@@ -56,12 +57,13 @@ pub fn unitscope(
     subcommand: &str,
     arguments: impl IntoIterator<Item = impl ToString>,
 ) -> Vec<Text> {
+    // Without any words, this gives `sudo` alone or nothing.
     let sudo = as_root(host, "", NO_ARGUMENTS);
     [sudo, vec![unitscope_program(host)], argv(subcommand, arguments)].concat()
 }
 
 /// Returns `unitscope SUBCOMMAND UNIT`, with the option that selects the unit's manager.
-pub fn unitscope_on(host: &Host, subcommand: &str, unit: &UnitId) -> Vec<Text> {
+pub fn unitscope_for_unit(host: &Host, subcommand: &str, unit: &UnitId) -> Vec<Text> {
     let command = match unit.manager.uid() {
         None => unitscope(host, subcommand, NO_ARGUMENTS),
         Some(_) if is_operators_manager(host, unit.manager) => {
@@ -72,8 +74,9 @@ pub fn unitscope_on(host: &Host, subcommand: &str, unit: &UnitId) -> Vec<Text> {
     with_unit(command, unit)
 }
 
-/// Returns the shell line that promotes the process to a service. The line has a `--name` if the
-/// name that `promote` would choose is empty or taken.
+/// Returns the shell line for `unitscope promote`, which turns the running process `pid` into a
+/// service of its own. The line has a `--name` if the name that `promote` would choose is empty or
+/// taken.
 pub fn promote(inquiry: &Inquiry, pid: Pid) -> String {
     let stem = strays::service_name_for(inquiry, pid);
     let mut command = unitscope(inquiry.host, "promote", [pid]);
@@ -85,7 +88,7 @@ pub fn promote(inquiry: &Inquiry, pid: Pid) -> String {
 
 /// Returns `systemd-analyze verify` for the unit. That tool finds a system unit by its name, and a
 /// user's unit only by its file.
-pub fn verify(inquiry: &Inquiry, unit: &UnitId) -> Vec<Text> {
+pub fn systemd_analyze_verify(inquiry: &Inquiry, unit: &UnitId) -> Vec<Text> {
     let command = as_root(inquiry.host, "systemd-analyze verify", NO_ARGUMENTS);
     if unit.manager != Manager::System
         && let Some(file) = inquiry.files(unit).and_then(|loaded| loaded.files.first())
@@ -95,11 +98,12 @@ pub fn verify(inquiry: &Inquiry, unit: &UnitId) -> Vec<Text> {
     with_unit(command, unit)
 }
 
-/// Returns the command that resets the unit's start counter. Where possible the command runs in a
-/// unit of its own, so that the journal shows the reset.
+/// Returns the command that resets the unit's start counter. `systemctl reset-failed` logs nothing,
+/// so where possible it runs in a transient service. unitscope can then see the reset in the
+/// journal.
 pub fn reset_start_counter(host: &Host, unit: &UnitId) -> Vec<Text> {
     let Some(resetter) = unit.reset_failed_service() else {
-        return systemctl_on(host, "reset-failed", unit);
+        return systemctl_for_unit(host, "reset-failed", unit);
     };
     let arguments = [&format!("--unit={}", resetter.name()), "systemctl", "reset-failed"];
     with_unit(as_root(host, "systemd-run --service-type=oneshot", arguments), unit)
@@ -140,7 +144,8 @@ fn unitscope_program(host: &Host) -> Text {
     host.machine.operators_shell.own_path.clone().unwrap_or_else(|| "unitscope".into())
 }
 
-/// Returns whether `STEM.service` is a valid name that no known system unit has.
+/// Returns whether `STEM.service` is a valid name that no known system unit has. The name is only a
+/// suggestion, so a failed look-up does not make the answer incomplete.
 fn is_free_service_name(inquiry: &Inquiry, stem: &str) -> bool {
     let Some(service) = UnitId::new(Manager::System, &format!("{stem}.service")) else {
         return false;

@@ -1,4 +1,5 @@
-//! `active-without-process`: a daemon's unit counts as active, although the daemon is gone.
+//! The `active-without-process` rule: a service that is no oneshot counts as active, although its
+//! daemon is gone and its cgroup is empty.
 
 use std::time::Duration;
 
@@ -7,14 +8,14 @@ use crate::check::loaded_service::LoadedService;
 use crate::host::{ActiveState, ServiceType, SubState};
 use crate::output::finding::{Code, Finding, Severity};
 
-/// The code for an active unit whose daemon is gone.
+/// The finding for an active unit whose daemon is gone.
 pub const ACTIVE_WITHOUT_PROCESS: Code = Code {
     rank: 360,
     name: "active-without-process",
     label: Some("no daemon"),
     severity: Severity::Warning,
-    documentation: "A daemon's unit is active, but the daemon is gone, so a plain start does \
-        nothing. Restart the unit, and consider removing RemainAfterExit.",
+    documentation: "A service counts as active although its daemon is gone, so `systemctl start` \
+        does nothing. Restart the service, and consider removing RemainAfterExit.",
 };
 
 /// The time that a unit which has just become `running` is given to show its first process.
@@ -38,7 +39,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let message = format!("{unit} is active, but its daemon is gone.");
     let finding = Finding::new(ACTIVE_WITHOUT_PROCESS, unit, message)
         .evidence([format!("Its cgroup is empty, and its state is {}.", state.sub)]);
-    let finding = service.fix_by("restart", finding);
+    let finding = service.suggest_systemctl("restart", finding);
     Some(finding.advice(
         "A plain start does nothing while it counts as active. Without RemainAfterExit, systemd \
          would notice.",
@@ -53,12 +54,16 @@ fn has_had_daemon(service: &LoadedService) -> bool {
         return inquiry.host.clock.since(history.changed_at) > STARTUP_GRACE;
     }
     match settings.service_type {
+        // These types become active only once a daemon has announced itself.
         Some(ServiceType::Notify | ServiceType::NotifyReload | ServiceType::Dbus) => true,
+        // There was a daemon if the state changed again after the start, if a main process has
+        // exited, or if PIDFile= promises one.
         Some(ServiceType::Forking) => {
             history.changed_at > history.became_active_at
                 || history.main_exited_at != 0
                 || inquiry.start(unit).is_some_and(|start| start.pid_file.is_some())
         }
+        // A setup command exits soon, and with status 0.
         _ => {
             history.main_killed
                 || history.main_status != 0

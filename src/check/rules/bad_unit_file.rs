@@ -1,26 +1,29 @@
-//! `bad-unit-file`: systemd has rejected a unit as a whole, or a running unit has lost its file.
+//! The `bad-unit-file` rule: systemd has rejected a unit as a whole, or a running unit has lost its
+//! file.
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::check::journal;
 use crate::check::rejected_lines::RejectedLine;
 use crate::host::{LoadState, UnitFiles, UnitId};
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{systemctl, verify};
+use crate::output::fixes::{systemctl, systemd_analyze_verify};
 use crate::query::Inquiry;
 use crate::text::words;
 use crate::why::manager_message::ManagerMessage;
 
-/// The code for a unit that systemd cannot load.
+/// The finding for a unit that systemd cannot load.
 pub const BAD_UNIT_FILE: Code = Code {
     rank: 190,
     name: "bad-unit-file",
     label: Some("bad file"),
     severity: Severity::Warning,
-    documentation: "A unit that is running, enabled or named does not load, or a running unit has \
-        lost its file, so it cannot be started. Correct or restore the file, and reload.",
+    documentation: "systemd cannot load a unit that is running, is enabled or was named on the \
+        command line, or a running unit has lost its file. Such a unit cannot be started. Correct \
+        or restore the file, and run `systemctl daemon-reload`.",
 };
 
-/// Returns a finding if a unit that somebody relies on does not load.
+/// Returns a finding if a unit does not load, and is running, is enabled or was named on the
+/// command line.
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     if !checked.has_failed_to_load() {
         return None;
@@ -31,6 +34,8 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let reload = words::shell_line(&systemctl(inquiry.host, "daemon-reload", unit.manager));
 
     if state.load == LoadState::NotFound {
+        // A missing file matters only for a running service, socket, timer or path. systemd also
+        // lists units that are merely mentioned by others.
         if !is_running || !unit.kind().is_expected_to_run() {
             return None;
         }
@@ -46,11 +51,12 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     }
 
     let files = inquiry.files(unit)?;
-    let refusal = logged_refusal(inquiry, unit);
+    let load_error = logged_load_error(inquiry, unit);
     let rejected = RejectedLine::find_all(inquiry, unit, files);
     let mut place = likely_fault(files, &rejected);
     let mut cure = "Correct the file";
-    if refusal.as_ref().is_some_and(|reason| reason.contains("more than one ExecStart")) {
+    // The usual cause is a drop-in that adds an ExecStart= where it meant to replace one.
+    if load_error.as_ref().is_some_and(|reason| reason.contains("more than one ExecStart")) {
         place = last_exec_start(files).or(place);
         cure = "To replace a command in a drop-in, put an empty ExecStart= line before it";
     }
@@ -61,14 +67,14 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let message = format!("{unit} does not load ({}){pointer}. {consequence}.", state.load);
     let complaints = rejected.iter().map(|line| format!("{}: {}", line.place(), line.complaint));
     let finding = Finding::new(BAD_UNIT_FILE, unit, message)
-        .evidence(refusal.into_iter().chain(complaints))
-        .fix_command(verify(inquiry, unit))
+        .evidence(load_error.into_iter().chain(complaints))
+        .fix_command(systemd_analyze_verify(inquiry, unit))
         .advice(format!("{cure}, then `{reload}`."));
     Some(finding)
 }
 
 /// Returns the reason that systemd last logged for refusing to load the unit.
-fn logged_refusal(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
+fn logged_load_error(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
     let newest_first =
         journal::tail(inquiry, unit).iter().rev().filter(|entry| entry.is_about(unit));
     newest_first.filter_map(ManagerMessage::parse).find_map(|message| match message {
@@ -84,6 +90,8 @@ fn likely_fault(files: &UnitFiles, rejected: &[RejectedLine]) -> Option<String> 
     if let Some(line) = fatal.or(rejected.first()) {
         return Some(line.place());
     }
+    // Without a complaint in the journal, guess: the first line that unitscope's own parser finds
+    // fault with, then the last ExecStart=, and then the unit file as a whole.
     files
         .files
         .iter()

@@ -1,7 +1,8 @@
-//! `cannot-start`: a daemon would not start again after its next restart.
+//! The `cannot-start` rule: a daemon would not start again in its next restart. The rule simulates
+//! the stop, and then examines the start on the host as that stop would leave it.
 //!
-//! The same simulated start gives the more exact codes `condition-false`, `port-held` and
-//! `start-limit-near`.
+//! Some problems of that start are reported under the more exact codes `condition-false`,
+//! `port-held` and `start-limit-near`.
 
 use rustc_hash::FxHashSet;
 
@@ -20,7 +21,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
     let Some(stop) = checked.next_stop() else {
         return Vec::new();
     };
-    // A condition that keeps a one-off job from running twice is no fault.
+    // A oneshot is skipped, because it often has a condition that keeps it from running twice.
     if !inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon) {
         return Vec::new();
     }
@@ -31,14 +32,18 @@ pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
         stop: Some(stop),
         dead: &dead,
         what_if: &WhatIf::default(),
+        // No other unit stops, since only this unit's stop was simulated.
         stops: &|_| false,
         is_restart: true,
+        // An operator who names the unit may be about to restart it. Only then do passing states
+        // such as the start limit count.
         is_imminent: is_named,
     };
     let mut findings =
         cannot_start::check(inquiry, unit, &start::examine(inquiry, unit, &after_stop));
 
-    // After `promote --at-boot`, the old process is meant to hold the port until the next boot.
+    // `unitscope promote --at-boot` writes a service that replaces a running process at the next
+    // boot. Until then that process is meant to hold the service's port.
     findings.retain(|finding| {
         finding.code != PORT_HELD
             || finding.pids.iter().any(|pid| !rescues::is_replaced_at_boot_by(inquiry, *pid, unit))

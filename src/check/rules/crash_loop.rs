@@ -1,5 +1,5 @@
-//! `crash-loop`: `Restart=` keeps restarting a service that keeps ending, so the service never
-//! shows as failed.
+//! The `crash-loop` rule: `Restart=` keeps restarting a service that keeps ending, so the service
+//! never shows as failed.
 
 use std::time::Duration;
 
@@ -15,15 +15,16 @@ use crate::query::{Inquiry, strays};
 use crate::text::words;
 use crate::why::manager_message::Timeout;
 
-/// The code for a service that systemd restarts over and over.
+/// The finding for a service that systemd restarts over and over.
 pub const CRASH_LOOP: Code = Code {
     rank: 420,
     name: "crash-loop",
     label: Some("crash loop"),
     severity: Severity::Warning,
-    documentation: "The unit has restarted automatically three times or more, the latest within \
-        five minutes, so it never shows as failed. Read its log, and lengthen \
-        StartLimitIntervalSec. This needs systemd 235.",
+    documentation: "systemd has restarted the service automatically three times or more, most \
+        recently within the last five minutes, so the service never shows as failed. Read its log, \
+        and lengthen StartLimitIntervalSec so that the loop ends in a visible failure. This \
+        finding needs systemd 235 or later.",
 };
 
 /// The number of automatic restarts that make a loop.
@@ -41,12 +42,12 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     if restarts < MIN_RESTARTS || state.active.is_down() {
         return None;
     }
-    // Both facts are asked for before either is required, so that they are read in one round.
+    // Asking for a fact has it read before the next pass, so both are asked for at once.
     let (Some(start), Some(run)) = (inquiry.start(unit), inquiry.run(unit)) else {
         return None;
     };
 
-    // getty and its kind are restarted after each clean exit, by design.
+    // A getty, which has Type=idle, is restarted after each clean exit by design.
     let is_by_design = settings.service_type == Some(ServiceType::Idle)
         && history.result == Some(ServiceResult::Success);
     let is_stable =
@@ -82,7 +83,9 @@ fn describe_missing_readiness(service: &LoadedService) -> Option<String> {
 }
 
 /// Returns a sentence that names what each automatic restart takes along: the running units that
-/// depend on the service, and the service's orphans.
+/// depend on the service, and the processes that have detached from it but are still in its cgroup.
+///
+/// This is only a detail, so a fact that cannot be read does not make the check incomplete.
 fn describe_side_effects(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
     let mut names: Vec<String> = inquiry
         .ignoring_gaps(|| inquiry.dependencies(unit))?
@@ -93,6 +96,7 @@ fn describe_side_effects(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
     names.sort_unstable();
     names.dedup();
 
+    // Simulating the restart is costly, so it is done only if there are such processes.
     if !strays::stray_roots(inquiry, unit).is_empty() {
         let victims =
             inquiry.ignoring_gaps(|| Forecast::for_job(inquiry, unit, Action::Restart)).victims;

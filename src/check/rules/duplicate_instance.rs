@@ -1,43 +1,55 @@
-//! `duplicate-instance`: a leftover from an earlier run and the current run are the same program.
+//! The `duplicate-instance` rule: two copies of a service's daemon are running.
+//!
+//! A *leftover* is a process that remains in a service's cgroup from an earlier run, as can happen
+//! with `KillMode=process`. It is a *duplicate instance* if it runs the same program as a process
+//! of the current run. This has nothing to do with template instances such as `foo@bar`. The fix is
+//! `unitscope reap`, which ends leftovers.
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::check::evidence::held_ports;
 use crate::check::leftover_trees::LeftoverTrees;
 use crate::host::{Pid, UnitId};
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::unitscope_on;
+use crate::output::fixes::unitscope_for_unit;
 use crate::query::{Inquiry, duplicates};
 
-/// The code for two generations of one daemon.
+/// The finding for an old copy of a daemon that runs beside the current one.
 pub const DUPLICATE_INSTANCE: Code = Code {
     rank: 300,
     name: "duplicate-instance",
     label: Some("duplicate"),
     severity: Severity::Warning,
-    documentation: "A leftover runs the same program as the current run, ignoring version numbers \
-        in the path, so both may answer a request. End the leftover with `reap`. A fork that \
-        runs a job does not count, nor does a package manager. `promote` reports this if the old \
-        unit would launch the daemon again.",
+    documentation: "A process from an earlier run of a service runs the same program as the \
+        current run, so either copy may answer a request. Paths that differ only in a version \
+        number count as the same program. End the old copy with `unitscope reap`. An old process \
+        is not reported if it is still finishing a task, such as a package upgrade or an at job. \
+        `unitscope promote` also reports this, if the unit that a daemon is leaving would launch \
+        that daemon again.",
 };
 
 /// Returns a finding if a leftover in the service duplicates a process of the current run.
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
-    check_remaining(checked.inquiry, checked.unit, &|_| true)
+    check_leftovers(checked.inquiry, checked.unit, &|_| true)
 }
 
-/// Does the work of [`check`], counting only the leftovers for which `remains` is true.
-pub(in crate::check) fn check_remaining(
+/// Does the same as [`check`], but counts only the leftovers for which `remains` is true.
+/// `unitscope reap` uses that to leave out the processes that it is about to end.
+pub(in crate::check) fn check_leftovers(
     inquiry: &Inquiry,
     unit: &UnitId,
     remains: &dyn Fn(Pid) -> bool,
 ) -> Option<Finding> {
-    if LeftoverTrees::find(inquiry, unit, remains).unexpected.is_empty() {
+    // A leftover that is meant to outlive its run, such as an SSH connection, is never a duplicate.
+    // If there are no other leftovers, no programs need to be read and compared.
+    if LeftoverTrees::find(inquiry, unit, remains).unintended.is_empty() {
         return None;
     }
     let (old, current): (Vec<Pid>, Vec<Pid>) = duplicates::duplicate_leftovers(inquiry, unit)
         .into_iter()
         .filter(|(old, _)| remains(*old))
         .unzip();
+    // Each duplicate is paired with its counterpart in the current run. The message names only the
+    // first counterpart.
     let current = *current.first()?;
 
     let message = format!(
@@ -50,6 +62,6 @@ pub(in crate::check) fn check_remaining(
         .evidence(["Both may answer the same request.".to_owned()])
         .evidence(held_ports(inquiry, &[old.as_slice(), &[current]].concat()))
         .pids(old)
-        .fix_command(unitscope_on(inquiry.host, "reap", unit));
+        .fix_command(unitscope_for_unit(inquiry.host, "reap", unit));
     Some(finding)
 }

@@ -1,5 +1,8 @@
-//! `exit-kills-orphans`: a service that is going to end by itself will take a background child
-//! along.
+//! The `exit-kills-orphans` rule: a service is going to end by itself, and systemd will then kill a
+//! child that the service started in the background.
+//!
+//! Such a child is usually an *orphan*: it no longer descends from the main process, but is still
+//! in the service's cgroup. The fix is `unitscope move`, which puts it into a scope of its own.
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::host::{ActiveState, KillMode, Pid, Signal};
@@ -11,15 +14,15 @@ use crate::query::detachment::{self, Detachment};
 use crate::query::roles::Role;
 use crate::query::{Inquiry, units};
 
-/// The code for a background process that dies when its service's run ends.
+/// The finding for a background process that dies when its service's run ends.
 pub const EXIT_KILLS_ORPHANS: Code = Code {
     rank: 220,
     name: "exit-kills-orphans",
     label: Some("exit kills"),
     severity: Severity::Warning,
-    documentation: "When a oneshot's run or a connection's service ends, systemd will kill a \
-        child that it started in the background. Move the child, and start it with `systemd-run` \
-        next time.",
+    documentation: "A oneshot service, or a service that handles one connection, has started a \
+        child in the background. systemd will kill that child as soon as the service ends. Save \
+        the child with `unitscope move`, and start it with `systemd-run` next time.",
 };
 
 /// Returns a finding if a running oneshot, or the service of one connection, has a child that was
@@ -27,6 +30,8 @@ pub const EXIT_KILLS_ORPHANS: Code = Code {
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
     let state = inquiry.state(unit)?;
+    // The service must still be running, with a process besides its main one, and with a KillMode
+    // that ends them all.
     if state.has_stopped()
         || state.active == ActiveState::Deactivating
         || inquiry.host.members(unit).len() < 2
@@ -35,6 +40,8 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         return None;
     }
     let settings = inquiry.stop_settings(unit)?;
+    // With RemainAfterExit=yes or ExitType=cgroup, the main process's exit does not stop the
+    // service.
     if settings.remain_after_exit || settings.exits_with_cgroup {
         return None;
     }
@@ -73,7 +80,10 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
 }
 
 /// Returns whether the process was started as `nohup COMMAND &`. For a child that still has its
-/// parent, only this shows that it is meant to last. A script's background jobs ignore SIGINT.
+/// parent, nothing else shows that it is meant to keep running.
+///
+/// The parent must not be under nohup too, or the process has merely inherited that. The `&` shows
+/// in an ignored SIGINT, which a script's shell sets for its background commands.
 fn is_background_nohup(inquiry: &Inquiry, pid: Pid) -> bool {
     is_under_nohup(inquiry, pid)
         && inquiry.host.stat(pid).is_some_and(|stat| {

@@ -1,4 +1,5 @@
-//! `host-action`: a restart of the named unit may set off a setting such as `FailureAction=reboot`.
+//! The `host-action` rule: a restart of the unit that the operator named may set off a setting such
+//! as `FailureAction=reboot`. The findings come from simulating that restart.
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::impact::findings::host_action::HOST_ACTION;

@@ -1,4 +1,4 @@
-//! `ignored-directive`: systemd ignores a line of a unit file.
+//! The `ignored-directive` rule: systemd ignores a line of a unit file.
 //!
 //! There are two sources: the [`IgnoredLine`]s that unitscope finds when it parses the files, and
 //! the [`RejectedLine`]s that systemd has complained about in the journal. A line that both know is
@@ -15,16 +15,17 @@ use crate::output::fixes::systemctl;
 use crate::query::Inquiry;
 use crate::text::{Text, words};
 
-/// The code for a line of a unit file that has no effect.
+/// The finding for a line of a unit file that has no effect.
 pub const IGNORED_DIRECTIVE: Code = Code {
     rank: 390,
     name: "ignored-directive",
     label: Some("ignored line"),
     severity: Severity::Warning,
-    documentation: "systemd ignores a line of a unit file: the line is in the wrong section or in \
-        none, or has an unknown key, no `=` or a rejected value, or the file is not UTF-8. \
-        Correct the line and reload. A key or value in a package's own file is info, since that \
-        file is written for many versions.",
+    documentation: "systemd ignores a line of a unit file. The line is in the wrong section or in \
+        none, has an unknown key, lacks its `=` or has a value that systemd rejects, or the file \
+        is not UTF-8. Correct the line, and run `systemctl daemon-reload`. An unknown key or a \
+        rejected value in a file that a package installed is only info, since such a file is \
+        written for many versions of systemd.",
 };
 
 /// The length at which a setting's value is cut off in a message.
@@ -37,18 +38,23 @@ pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
         return Vec::new();
     };
     let mut rejected = RejectedLine::find_all(inquiry, unit, files);
-    // For other versions of systemd, a key that unitscope does not know may still be valid.
+    // unitscope has the full list of keys only for some versions of systemd. On any other version,
+    // a key that unitscope does not know may still be valid.
     let knows_every_key =
         inquiry.behaviour(unit.manager).is_some_and(Behaviour::has_only_listed_directives);
 
     let mut findings = Vec::new();
     for file in files.files.iter().filter(|file| !file.ignored.is_empty()) {
         for ignored in &file.ignored {
+            // Remove systemd's complaint about the same line, if any, so that the line is reported
+            // once.
             let count_before = rejected.len();
             rejected.retain(|logged| *logged.path != file.path || logged.line != ignored.line);
             let is_confirmed = knows_every_key || rejected.len() < count_before;
+            // An unknown key needs confirming, and is not the operator's fault in a transient
+            // unit's file, which systemd writes itself.
             if ignored.flaw != LineFlaw::UnknownKey
-                || is_confirmed && !is_transient_file(&file.path)
+                || (is_confirmed && !is_transient_file(&file.path))
             {
                 findings.push(finding_for_parsed_line(inquiry, unit, files, &file.path, ignored));
             }
@@ -91,6 +97,7 @@ fn finding_for_parsed_line(
     if ignored.key.as_str() == "KillMode" {
         finding.evidence.extend(kill_mode_source(inquiry, unit));
     }
+    // A package's file is written for many versions of systemd, some of which know the key.
     if ignored.flaw == LineFlaw::UnknownKey && is_packaged_file(path) {
         finding.only_info()
     } else {

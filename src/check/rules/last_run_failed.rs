@@ -1,4 +1,5 @@
-//! `last-run-failed`: the service of a timer has failed, while the timer itself looks healthy.
+//! The `last-run-failed` rule: the service of a timer has failed, while the timer itself looks
+//! healthy.
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::check::failures;
@@ -6,14 +7,14 @@ use crate::host::ActiveState;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::journalctl;
 
-/// The code for a timer whose last run failed.
+/// The finding for a timer whose last run failed.
 pub const LAST_RUN_FAILED: Code = Code {
     rank: 370,
     name: "last-run-failed",
     label: Some("run failed"),
     severity: Severity::Warning,
-    documentation: "A timer is active and looks healthy, but its last run failed. Read the \
-        service's log.",
+    documentation: "The service that a timer starts failed in its last run, while the timer itself \
+        is active and looks healthy. Read the service's log.",
 };
 
 /// Returns a finding if a timer starts the unit, and the unit has failed.

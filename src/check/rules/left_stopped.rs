@@ -1,8 +1,9 @@
-//! `left-stopped`: an enabled unit is down, and nothing is going to start it.
+//! The `left-stopped` rule: an enabled unit is down, and nothing is going to start it.
 //!
-//! [`check_daemon`] covers a daemon whose run has ended or never began. [`check_idle_unit`] covers
-//! a unit of any kind whose start was dropped, and the units other than daemons that are meant to
-//! stay active.
+//! [`check_daemon`] covers a *daemon*, which is a service of any type but oneshot, whose run has
+//! ended or never began. [`check_idle_unit`] covers the other units that are meant to stay active,
+//! and any unit with a *dropped start*: a start job that systemd gave up before the unit ran. A
+//! unit is *named* if the operator gave it on the command line.
 
 use std::fmt;
 use std::time::Duration;
@@ -16,22 +17,23 @@ use crate::host::{
 };
 use crate::impact::findings::start_fix::fix_by_starting;
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{systemctl_on, unitscope_on};
+use crate::output::fixes::{systemctl_for_unit, unitscope_for_unit};
 use crate::query::Inquiry;
 use crate::text::words;
 use crate::why::wording::describe_ending;
 
-/// The code for an enabled unit that nothing is going to start.
+/// The finding for an enabled unit that nothing is going to start.
 pub const LEFT_STOPPED: Code = Code {
     rank: 350,
     name: "left-stopped",
     label: Some("stopped"),
     severity: Severity::Warning,
-    documentation: "An enabled unit is down and nothing will start it, because a daemon was \
-        stopped, was killed or exited with 0, a timer, socket, path or lasting oneshot was \
-        stopped, or a failed requirement or assert dropped the start. Start the unit, or disable \
-        it. A daemon that was never started, or comes from a package and exited with 0 within a \
-        minute, is reported only when you name it, as info.",
+    documentation: "An enabled unit is down, and nothing will start it. Either a daemon was \
+        stopped, was killed or exited with status 0; or a timer, socket, path or oneshot with \
+        RemainAfterExit was stopped; or systemd gave up the start because a required unit failed \
+        or an assert was false. Start the unit, or disable it. Two cases are reported only when \
+        you name the unit, and then as info: a daemon that was never started, and a package's \
+        daemon that exited with status 0 within a minute.",
 };
 
 /// A shell reports the death of its child by a signal as this number plus the signal's number.
@@ -69,13 +71,13 @@ impl fmt::Display for DaemonEnd {
     }
 }
 
-/// Returns a finding if an enabled daemon is down, and neither a job, a trigger nor the bus will
-/// start it.
+/// Returns a finding if an enabled daemon is down, and no job, timer, socket, path or D-Bus
+/// activation will start it.
 pub(super) fn check_daemon(checked: &CheckedUnit) -> Option<Finding> {
     let service = LoadedService::read_daemon(checked)?;
     let LoadedService { inquiry, unit, settings, history, .. } = service;
     if history.skipped_by_condition
-        || !(service.is_abandoned() || is_waiting_for_empty_cgroup(&service))
+        || !(service.stays_down() || is_waiting_for_empty_cgroup(&service))
     {
         return None;
     }
@@ -84,14 +86,17 @@ pub(super) fn check_daemon(checked: &CheckedUnit) -> Option<Finding> {
     let has_been_active =
         history.became_active_at != 0 && history.became_active_at >= inquiry.run(unit)?.started_at;
     let ended_at = history.became_inactive_at.max(history.left_active_at);
+    // systemd gives 0 for the time of something that has not happened.
     if ended_at == 0 {
         return check_never_started(checked, &service);
     }
+    // The last start failed, which `left-failed` reports.
     if !has_been_active && !has_succeeded {
         return None;
     }
 
     let end = classify_end(&service, has_succeeded)?;
+    // A clean end may be what the unit's author intended, unless Restart= says otherwise.
     let is_expected = matches!(end, DaemonEnd::LostLastProcess | DaemonEnd::ExitedCleanly)
         && matches!(settings.restart, Restart::No | Restart::OnFailure)
         && was_meant_to_exit(&service);
@@ -116,20 +121,22 @@ pub(super) fn check_idle_unit(checked: &CheckedUnit) -> Option<Finding> {
     if !dropped_start::is_idle(checked.inquiry, checked.unit) {
         return None;
     }
-    let dropped = match DroppedStart::find_last(checked.inquiry, checked.unit) {
-        Some(dropped) => check_logged_drop(checked, &dropped),
+    let dropped = match checked.last_dropped_start() {
+        Some(dropped) => check_logged_drop(checked, dropped),
         None => check_unlogged_drop(checked),
     };
     dropped.or_else(|| check_switched_off(checked))
 }
 
-/// Returns a note if the operator has named an enabled daemon that has never been started.
+/// Returns a finding of severity info if the operator has named an enabled daemon that has never
+/// been started.
 fn check_never_started(checked: &CheckedUnit, service: &LoadedService) -> Option<Finding> {
     if !checked.is_named || !checked.is_enabled() {
         return None;
     }
     let message = format!("{} is enabled, but has not been started.", service.unit);
-    Some(service.fix_by("start", Finding::new(LEFT_STOPPED, service.unit, message).only_info()))
+    let finding = Finding::new(LEFT_STOPPED, service.unit, message).only_info();
+    Some(service.suggest_systemctl("start", finding))
 }
 
 /// Returns whether the daemon is gone for good, and its unit only waits for a stop timeout. On
@@ -189,8 +196,8 @@ fn was_stopped_on_request(service: &LoadedService) -> bool {
                 .is_none_or(|ending| ending.job.is_some()))
 }
 
-/// Returns whether a packaged or runtime unit ran only briefly. Packages ship one-off jobs as
-/// `Type=simple`, and daemons that exit at once where they have nothing to do.
+/// Returns whether a unit from a package or from `/run` ran only briefly. Packages ship one-off
+/// tasks as `Type=simple`, and daemons that exit at once where they have nothing to do.
 fn was_meant_to_exit(service: &LoadedService) -> bool {
     let LoadedService { inquiry, unit, history, .. } = *service;
     let lasted =
@@ -219,7 +226,8 @@ fn with_evidence_and_fix(service: &LoadedService, mut finding: Finding) -> Findi
     let finding =
         finding.evidence(failures::describe_down_dependents(inquiry, unit)).evidence(last_run);
 
-    let finding = service.fix_by("start", finding).advice(DISABLE_ADVICE);
+    let finding = service.suggest_systemctl("start", finding).advice(DISABLE_ADVICE);
+    // The advice on Type= is only for a daemon that exited cleanly by itself.
     if has_failed || history.main_killed || was_told_to_stop {
         return finding;
     }
@@ -234,6 +242,7 @@ fn with_evidence_and_fix(service: &LoadedService, mut finding: Finding) -> Findi
 fn check_logged_drop(checked: &CheckedUnit, dropped: &DroppedStart) -> Option<Finding> {
     let CheckedUnit { inquiry, unit, is_named, .. } = *checked;
     let ago = dropped.age_if_current(inquiry, unit)?;
+    // A cycle has a rule of its own, `ordering-cycle`.
     if dropped.cause == DropCause::OrderingCycle || !(is_named || checked.is_enabled()) {
         return None;
     }
@@ -241,7 +250,7 @@ fn check_logged_drop(checked: &CheckedUnit, dropped: &DroppedStart) -> Option<Fi
         return Some(finding_for_requirements(inquiry, unit, &format!("was dropped {ago} ago")));
     }
     let message = format!("The start of {unit} failed {ago} ago, because an assert was false.");
-    Some(Finding::new(LEFT_STOPPED, unit, message).fix_command(systemctl_on(
+    Some(Finding::new(LEFT_STOPPED, unit, message).fix_command(systemctl_for_unit(
         inquiry.host,
         "status",
         unit,
@@ -285,10 +294,10 @@ fn finding_for_requirements(inquiry: &Inquiry, unit: &UnitId, outcome: &str) -> 
     });
 
     let finding = Finding::new(LEFT_STOPPED, unit, message).evidence(causes);
-    let start = systemctl_on(inquiry.host, "start", unit);
+    let start = systemctl_for_unit(inquiry.host, "start", unit);
     match failed.first() {
         Some(required) => finding
-            .fix_command(unitscope_on(inquiry.host, "why", required))
+            .fix_command(unitscope_for_unit(inquiry.host, "why", required))
             .advice(format!("Once that is fixed: `{}`.", words::shell_line(&start))),
         None => finding.fix_command(start),
     }
@@ -309,8 +318,8 @@ fn failed_requirements<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h Unit
         .collect()
 }
 
-/// Returns a finding if an enabled timer, socket, path or lasting oneshot, such as a firewall, was
-/// stopped, and no conflicting unit has taken its place.
+/// Returns a finding if an enabled timer, socket, path or oneshot with RemainAfterExit, such as a
+/// firewall, was stopped, and no conflicting unit has taken its place.
 fn check_switched_off(checked: &CheckedUnit) -> Option<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
     let should_stay_active = match unit.kind() {
@@ -329,6 +338,7 @@ fn check_switched_off(checked: &CheckedUnit) -> Option<Finding> {
         return None;
     }
     let dependencies = inquiry.dependencies(unit)?;
+    // A unit that is started on demand is meant to be down in between.
     if dependencies.stop_when_unneeded || dependencies.units(Edge::TriggeredBy).next().is_some() {
         return None;
     }
@@ -343,6 +353,6 @@ fn check_switched_off(checked: &CheckedUnit) -> Option<Finding> {
     let message =
         format!("{unit} is enabled, but was stopped {ago} ago, and nothing will start it.");
     let finding = Finding::new(LEFT_STOPPED, unit, message);
-    let start = systemctl_on(inquiry.host, "start", unit);
+    let start = systemctl_for_unit(inquiry.host, "start", unit);
     Some(fix_by_starting(inquiry, finding, unit, start).advice(DISABLE_ADVICE))
 }

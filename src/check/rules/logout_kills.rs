@@ -1,7 +1,9 @@
-//! `logout-kills`: some later logout will end a session's orphans, or a unit of a user's manager.
+//! The `logout-kills` rule: some later logout will end a daemon that was started in a login
+//! session, or a unit of a user's manager.
 //!
-//! The terminal's hang-up is left to the forecast of a logout, since every shell has background
-//! jobs now and then.
+//! A session's *orphans* are the processes that have detached from its shell, as with nohup. Death
+//! by the terminal's hang-up is left to `unitscope impact --logout`, since every shell has
+//! background jobs now and then.
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::host::known_programs::TMUX_PANE_SCOPES;
@@ -12,7 +14,7 @@ use crate::output::finding::Finding;
 use crate::query::{Inquiry, logins};
 
 /// Returns a finding if the unit is a login session or a user's unit, and a logout would end
-/// lasting processes in it.
+/// processes in it that are meant to keep running.
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
     if inquiry.host.members(unit).is_empty() {
@@ -25,8 +27,8 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     }
 }
 
-/// Returns a finding if an open session that is no desktop has orphans, and logind kills what is
-/// left of that user's sessions.
+/// Returns a finding if an open session that is no desktop has orphans, and KillUserProcesses=
+/// applies to its user.
 fn check_session(inquiry: &Inquiry, scope: &UnitId) -> Option<Finding> {
     let roots = victims::worth_saving(inquiry, scope);
     if roots.is_empty() {
@@ -40,15 +42,17 @@ fn check_session(inquiry: &Inquiry, scope: &UnitId) -> Option<Finding> {
     Some(finding(inquiry, scope, &roots, LogoutCause::KillUserProcesses, "ends"))
 }
 
-/// Returns a finding if the unit was started to last, and only sessions that are no desktops keep
-/// the user's manager running.
+/// Returns a finding if the user's unit is meant to keep running, unlike those that come with every
+/// login, and the user's manager will stop after the last logout. Desktop users are left out.
 fn check_user_unit(inquiry: &Inquiry, unit: &UnitId, uid: u32) -> Option<Finding> {
-    // tmux puts each window into such a scope, and the window's fate is that of the tmux server.
+    // tmux puts each window into a scope of its own, but the window lives and dies with the tmux
+    // server.
     if TMUX_PANE_SCOPES.contains(unit.name()) || !logins::is_user_daemon(inquiry, unit) {
         return None;
     }
     let mut sessions =
         inquiry.logins()?.sessions.iter().filter(|session| session.uid == uid).peekable();
+    // `user_stop_delay` is `None` for UserStopDelaySec=infinity, which keeps the manager running.
     let manager_stops = sessions.peek().is_some()
         && !sessions.any(LoginSession::is_desktop)
         && !logins::is_lingering(inquiry, uid)

@@ -1,7 +1,8 @@
-//! `lost-at-reboot`: a rescued process lives in a scope, which no boot brings back.
+//! The `lost-at-reboot` rule: a process was *rescued*, which means that unitscope moved it out of
+//! its service into a transient scope, and no boot brings a scope back.
 //!
-//! Following the whole boot costs too much for a check, so the other losses are left to the
-//! forecast of a reboot.
+//! Simulating the whole boot costs too much for a check, so everything else that a reboot loses is
+//! left to `unitscope impact --reboot`.
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::forecast::boot::{ReturnsAtBoot, WhyLost};
@@ -10,8 +11,8 @@ use crate::impact::long_lived;
 use crate::output::finding::Finding;
 use crate::query::rescues;
 
-/// Returns a note if the unit is the scope of a rescue, and `promote --at-boot` has not given its
-/// daemon a service.
+/// Returns a finding of severity info if the unit is such a scope, unless `unitscope promote
+/// --at-boot` has written a service that starts the scope's daemon at the next boot.
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
     if inquiry.host.members(unit).is_empty()

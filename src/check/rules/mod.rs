@@ -1,9 +1,9 @@
-//! The rules of `unitscope check`: a file for each, named after its code, and the table that runs
-//! them.
+//! The rules of `unitscope check`, and the table that runs them. A rule looks for one problem, and
+//! its file is named after the code that it reports, such as `crash-loop`.
 //!
 //! To add a rule, write a file with the code's constant and a `check` function, and add its `mod`
-//! line and its row here. `catalog.rs` says how to regenerate the manual's page. If a forecast
-//! reports the same code, the constant and the message are in `impact/findings/`.
+//! line and its row here. `catalog.rs` says how to regenerate the manual's page. If `unitscope
+//! impact` reports the same code, the constant and the message are in `impact/findings/`.
 
 mod active_without_process;
 mod bad_unit_file;
@@ -80,8 +80,14 @@ const EXACT_FAILURES: &[Code] = &[
     stop_timed_out::STOP_TIMED_OUT,
 ];
 
-/// Every rule, in the order in which they run. `unless` and `replaces` see only the findings of
-/// earlier rows. The order in which findings are shown comes from the ranks of their codes.
+/// Every rule, in the order in which they run. The order in which findings are shown comes from the
+/// ranks of their codes instead.
+///
+/// `One` and `Many` wrap a check of a unit, by the number of findings that it can give. `Host` and
+/// `WholeHost` wrap a check of the host, and `WholeHost` is skipped if the operator names a unit.
+/// `unless` skips a row if an earlier row has reported one of the codes for the unit, and
+/// `replaces` removes such an earlier finding. `also_for` extends a check of a named unit to its
+/// timer, socket or path, or the other way round.
 pub(super) const RULES: &[Rule] = &[
     // These rules read the unit's files. Several units can share a template or a drop-in.
     Rule::new(unit_file_unread::UNIT_FILE_UNREAD, Many(unit_file_unread::check)),
@@ -146,8 +152,8 @@ pub(super) const RULES: &[Rule] = &[
     Rule::new(LOGOUT_REMOVES_IPC, One(logout_removes_ipc::check)),
     Rule::new(LOST_AT_REBOOT, One(lost_at_reboot::check)),
     Rule::new(not_enabled::NOT_ENABLED, One(not_enabled::check)).for_services(),
-    // These rules find units that will not run again. A dropped start is newer than whatever
-    // stopped the unit, so only the dropped start is reported.
+    // These rules find units that will not run again. A start job that systemd gave up is newer
+    // than whatever stopped the unit, so its finding replaces the earlier `left-stopped`.
     Rule::new(left_failed::LEFT_FAILED, One(left_failed::check))
         .also_for(Partner::Trigger)
         .unless(EXACT_FAILURES),

@@ -1,19 +1,21 @@
-//! `needs-reload`: a unit's files have changed since systemd loaded them.
+//! The `needs-reload` rule: a unit's files have changed since systemd loaded them. A *note* is a
+//! finding of severity info.
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::host::{Host, LoadState};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{as_root, systemctl};
 
-/// The code for a unit whose loaded settings are out of date.
+/// The finding for a unit whose loaded settings are out of date.
 pub const NEEDS_RELOAD: Code = Code {
     rank: 400,
     name: "needs-reload",
     label: Some("file changed"),
     severity: Severity::Warning,
-    documentation: "The files on disk differ from what is loaded, including new drop-ins and \
-        overrides that systemd does not notice, so a restart would use the old settings. Run \
-        `systemctl daemon-reload`. This is info when only systemd's blanket flag is set.",
+    documentation: "A unit's files on disk differ from what systemd has loaded, so a restart would \
+        use the old settings. This includes new drop-ins and overrides that systemd itself does \
+        not notice. Run `systemctl daemon-reload`. This is only info if the files are unchanged, \
+        and systemd merely flags every unit, as it does after any enable or disable.",
 };
 
 /// Returns a warning if the unit's files differ from what is loaded, or a note if systemd asks for

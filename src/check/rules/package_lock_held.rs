@@ -1,4 +1,6 @@
-//! `package-lock-held`: a package manager has lost whoever started it, and still holds its lock.
+//! The `package-lock-held` rule: a package manager has lost whoever started it, and still holds its
+//! lock. It is either in a login session that has closed, or a *leftover*: a process that remains
+//! in a service's cgroup from an earlier run.
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::host::known_programs::PACKAGE_LOCKS;
@@ -8,16 +10,16 @@ use crate::query::roles::Role;
 use crate::query::{Inquiry, program_behaviour};
 use crate::text::{Text, words};
 
-/// The code for an abandoned process that blocks all installations.
+/// The finding for an abandoned process that blocks all installations.
 pub const PACKAGE_LOCK_HELD: Code = Code {
     rank: 270,
     name: "package-lock-held",
     label: Some("holds a lock"),
     severity: Severity::Warning,
-    documentation: "A leftover, or a process in a closed session, holds a lock of dpkg, apt, rpm, \
-        dnf or zypper, and does not run under tmux or the like. No package can be installed \
-        meanwhile. Wait, or end the process and repeat the upgrade, but never remove the lock \
-        file.",
+    documentation: "A process holds a lock of dpkg, apt, rpm, dnf or zypper, but the login session \
+        or the service's run that started it has ended. No package can be installed meanwhile. \
+        Wait, or end the process and repeat the upgrade, but never remove the lock file. A process \
+        under tmux or the like is not reported, since somebody can come back to it.",
 };
 
 /// Returns a finding if a leftover in the unit, or any process of a closed session, holds a package
@@ -64,6 +66,8 @@ fn is_closed_session(inquiry: &Inquiry, unit: &UnitId) -> bool {
 /// Returns the path of a package lock that the process holds, unless somebody may be attending to
 /// the process.
 fn unattended_lock<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Option<&'h Text> {
+    // An ordinary user may not read other users' descriptors. That alone does not make the check
+    // incomplete.
     let locks = inquiry.ignoring_forbidden(|| inquiry.locks_on(pid, |_| true));
     let (_, path) = locks.into_iter().find(|(_, path)| PACKAGE_LOCKS.contains(path.bytes()))?;
     // Somebody can come back to an upgrade in tmux, and an SSH connection outlives sshd.

@@ -1,5 +1,6 @@
-//! `package-manager-inside`: a running upgrade depends on a daemon that the upgrade may restart, as
-//! when an agent upgrades itself.
+//! The `package-manager-inside` rule: a running upgrade would be cut off by the restart of a
+//! daemon, which the upgrade itself may restart. That happens when salt-minion upgrades its own
+//! package. The findings come from simulating the restart.
 
 use std::collections::BTreeSet;
 
@@ -14,13 +15,14 @@ use crate::output::finding::Finding;
 use crate::query::roles::Role;
 use crate::query::{Inquiry, package_managers};
 
-/// Returns a finding if a restart of the named unit would cut off a package manager.
+/// Returns a finding if a restart of the unit that the operator named would cut off a package
+/// manager.
 pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
     checked.forecast_findings(PACKAGE_MANAGER_INSIDE)
 }
 
-/// Returns a finding for each daemon above a running package manager whose restart would cut the
-/// package manager off.
+/// Returns a finding for each daemon that a running package manager is in or descends from, if that
+/// daemon's restart would cut the package manager off.
 pub(super) fn check_host(inquiry: &Inquiry) -> Vec<Finding> {
     let daemons: BTreeSet<&UnitId> = package_managers::running_package_managers(inquiry)
         .into_iter()
@@ -34,7 +36,8 @@ pub(super) fn check_host(inquiry: &Inquiry) -> Vec<Finding> {
         .collect()
 }
 
-/// Returns whether the unit exists to run the upgrade. Such a unit is the cure, not the fault.
+/// Returns whether the unit exists only to run the upgrade, as a transient unit from `systemd-run`
+/// does. Running an upgrade in such a unit is the very fix that this finding suggests.
 fn is_upgrade_service(inquiry: &Inquiry, unit: &UnitId) -> bool {
     UPGRADE_UNITS.contains(unit.stem())
         || inquiry.files(unit).is_some_and(UnitFiles::is_transient)

@@ -1,18 +1,19 @@
-//! `policy-rc-d`: Debian's `/usr/sbin/policy-rc.d` keeps packages from starting their services.
+//! The `policy-rc-d` rule: Debian's `/usr/sbin/policy-rc.d` keeps packages from starting their
+//! services.
 
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::as_root;
 use crate::query::Inquiry;
 
-/// The code for a host on which upgrades do not restart services.
+/// The finding for a host on which upgrades do not restart services.
 pub const POLICY_RC_D: Code = Code {
     rank: 340,
     name: "policy-rc-d",
     label: None,
     severity: Severity::Warning,
-    documentation: "`/usr/sbin/policy-rc.d` can exit with 101, which keeps packages from starting \
-        services. Move the file away if an image build or an upgrade left it behind. unitscope \
-        reads the file and never runs it.",
+    documentation: "The script `/usr/sbin/policy-rc.d` can exit with status 101, which keeps \
+        packages from starting or restarting their services. Move the file away if an image build \
+        or an upgrade left it behind. unitscope only reads the script, and never runs it.",
 };
 
 /// Returns a finding if the script exists and can forbid a start.

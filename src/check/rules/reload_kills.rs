@@ -1,4 +1,4 @@
-//! `reload-kills`: some later reload of a service would end its main process.
+//! The `reload-kills` rule: some later reload of a service would end its main process.
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::forecast::direct_effects::DirectEffect;
@@ -8,7 +8,7 @@ use crate::impact::findings::reload_kills;
 use crate::output::finding::Finding;
 
 /// Returns a finding if the active service's reload sends a signal that is fatal to its main
-/// process, or likely to be. The likely case is only a note for a package's unit.
+/// process, or likely to be. The likely case is only info if the unit comes from a package.
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
     if inquiry.state(unit)?.active != ActiveState::Active {
@@ -16,7 +16,8 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     }
     let main = inquiry.run(unit)?.main?;
 
-    // The unit's files tell whether it can be reloaded at all, and cost PID 1 no further request.
+    // The unit's files have been read already, so they rule out most services without another
+    // request to systemd. Files that may have changed since they were loaded rule out nothing.
     let files = inquiry.files(unit)?;
     let may_have_reload = files.changed_since_load != Some(false)
         || files.files.iter().any(|file| file.has_reload != Some(false))
@@ -26,6 +27,8 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     }
 
     let settings = inquiry.reload(unit)?;
+    // An ordinary user may not read everything about other users' processes. That alone does not
+    // make the check incomplete.
     let effects = inquiry.ignoring_forbidden(|| reload::direct_effects(inquiry, unit, settings));
     effects.iter().filter(|(pid, _)| *pid == main).find_map(|(_, effect)| {
         let finding = reload_kills::finding(inquiry, unit, main, effect)?;

@@ -1,5 +1,9 @@
-//! `restart-kills-orphans`: the unit's next stop or restart, whenever it comes, would end orphans
-//! or leftovers that are worth saving.
+//! The `restart-kills-orphans` rule: the unit's next stop or restart, whenever it comes, would end
+//! processes that somebody would miss.
+//!
+//! Those are *orphans*, which are in the unit's cgroup but no longer descend from its main process,
+//! and *leftovers* from an earlier run. A *companion* is the unit that `unitscope protect` installs
+//! to move such processes out before each stop.
 
 use rustc_hash::FxHashSet;
 
@@ -12,8 +16,8 @@ use crate::impact::{self, victims};
 use crate::output::finding::Finding;
 use crate::query::protection::{Protection, protection};
 
-/// Returns a finding if the unit's own stop ends such processes, and no companion unit would rescue
-/// them first.
+/// Returns a finding if the unit's stop ends such processes, and no companion would move them out
+/// first.
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
     let stop = checked.next_stop()?;
@@ -36,10 +40,6 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
 
     let cause = format!("A stop or restart of {unit}");
     let mut finding = restart_kills_orphans::finding(inquiry, unit, &victims, &cause);
-    if let Some(source) = kill_mode_source(inquiry, unit)
-        && !unit.is_login_session()
-    {
-        finding.evidence.push(source);
-    }
+    finding.evidence.extend(kill_mode_source(inquiry, unit));
     Some(finding)
 }

@@ -1,5 +1,5 @@
-//! `runs-outside-unit`: a service's daemon runs, but in another unit, where systemd neither
-//! supervises nor stops it.
+//! The `runs-outside-unit` rule: a service's daemon runs, but in another unit, where systemd
+//! neither supervises nor stops it.
 
 use std::ops::RangeInclusive;
 
@@ -8,21 +8,22 @@ use crate::check::evidence::held_ports;
 use crate::host::known_programs::SWITCH_USER_PAM_SERVICES;
 use crate::host::{ActiveState, LoginSession, Pid};
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::systemctl_on;
+use crate::output::fixes::systemctl_for_unit;
 use crate::query::instances::running_elsewhere;
 use crate::query::{Inquiry, rescues};
 use crate::text::words;
 
-/// The code for a daemon that is not in its unit's cgroup.
+/// The finding for a daemon that is not in its unit's cgroup.
 pub const RUNS_OUTSIDE_UNIT: Code = Code {
     rank: 330,
     name: "runs-outside-unit",
     label: Some("runs outside"),
     severity: Severity::Warning,
-    documentation: "A unit is stopped or failed while its daemon's command runs in another unit, \
-        or it is active and empty because its start opened a session through su. End the daemon \
-        and start the unit, with User= in place of su. A unit that systemd has unloaded is \
-        checked only when you name it.",
+    documentation: "A service's daemon runs in another unit, where systemd neither supervises nor \
+        stops it. Either the service is stopped or failed while its command runs elsewhere, or the \
+        service is active and empty because its start used su, which opened a login session. End \
+        the daemon and start the service, with User= in place of su. A service that systemd has \
+        unloaded is checked only when you name it.",
 };
 
 /// Returns a finding if the service is stopped, and its command runs in another unit.
@@ -30,8 +31,8 @@ pub(super) fn check_stopped_unit(checked: &CheckedUnit) -> Option<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
     let copies = running_elsewhere(inquiry, unit);
     let first_copy = inquiry.host.process(*copies.first()?)?;
-    // After `promote --at-boot`, the old process is meant to run in the service's place until the
-    // next boot.
+    // `unitscope promote --at-boot` writes a service that replaces a running process at the next
+    // boot. Until then that process is meant to run in the service's place.
     let is_intended = rescues::is_replaced_at_boot_by(inquiry, first_copy.pid, unit);
 
     let message = format!(
@@ -39,7 +40,7 @@ pub(super) fn check_stopped_unit(checked: &CheckedUnit) -> Option<Finding> {
         inquiry.labels(&copies),
         first_copy.unit
     );
-    let start = words::shell_line(&systemctl_on(inquiry.host, "start", unit));
+    let start = words::shell_line(&systemctl_for_unit(inquiry.host, "start", unit));
     let finding = Finding::new(RUNS_OUTSIDE_UNIT, unit, message)
         .evidence(held_ports(inquiry, &copies))
         .pids(copies)

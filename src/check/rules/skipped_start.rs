@@ -1,4 +1,4 @@
-//! `skipped-start`: a condition skipped a daemon's start, and has become true since.
+//! The `skipped-start` rule: a condition skipped a daemon's start, and has become true since.
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::check::loaded_service::LoadedService;
@@ -7,14 +7,15 @@ use crate::host::ActiveState;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::text::words;
 
-/// The code for a daemon that would start now, and that nothing retries.
+/// The finding for a daemon that would start now, and that nothing retries.
 pub const SKIPPED_START: Code = Code {
     rank: 410,
     name: "skipped-start",
     label: Some("not started"),
     severity: Severity::Warning,
-    documentation: "A daemon's start was skipped by a condition that now holds, and nothing \
-        retries it. Start the unit, and use a path unit to wait for a file.",
+    documentation: "systemd skipped a daemon's start because a condition was false. The condition \
+        holds now, but nothing retries the start. Start the unit. To wait for a file, use a path \
+        unit instead of a condition.",
 };
 
 /// Returns a finding if the daemon's last start was skipped, its conditions hold now, and nothing
@@ -24,7 +25,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let LoadedService { inquiry, unit, state, history, .. } = service;
     if !history.skipped_by_condition
         || state.active != ActiveState::Inactive
-        || !service.is_abandoned()
+        || !service.stays_down()
     {
         return None;
     }
@@ -48,6 +49,6 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         "{}: true now. Restart= does not apply to a skipped start.",
         words::list(&conditions)
     )]);
-    let finding = service.fix_by("start", finding);
+    let finding = service.suggest_systemctl("start", finding);
     Some(finding.advice("To wait for a file, use a path unit instead of a condition."))
 }

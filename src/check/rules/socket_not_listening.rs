@@ -1,20 +1,22 @@
-//! `socket-not-listening`: a socket unit is active, but a daemon-reload has closed its sockets.
+//! The `socket-not-listening` rule: a socket unit is active, but a daemon-reload has closed its
+//! sockets.
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::host::{ActiveState, UnitKind};
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::systemctl_on;
+use crate::output::fixes::systemctl_for_unit;
 use crate::query::units;
 use crate::text::words;
 
-/// The code for an active socket unit that does not listen on its addresses.
+/// The finding for an active socket unit that does not listen on its addresses.
 pub const SOCKET_NOT_LISTENING: Code = Code {
     rank: 290,
     name: "socket-not-listening",
     label: Some("no socket"),
     severity: Severity::Warning,
-    documentation: "A reload changed an active socket's addresses, and a reload does not open the \
-        new ones. Stop the socket's service, and restart the socket.",
+    documentation: "A socket unit is active, but does not listen on its addresses. They changed in \
+        a `systemctl daemon-reload`, which does not open new sockets. Stop the socket's service, \
+        and restart the socket unit.",
 };
 
 /// Returns a finding if the unit is an active socket whose addresses changed in a reload.
@@ -39,13 +41,14 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
             .to_owned(),
     ]);
 
-    // systemd refuses to start a socket while its service is running.
+    // systemd refuses to start a socket while its service is running. The instances that serve one
+    // connection each do not count.
     let running_service = inquiry
         .trigger(socket)
         .into_iter()
         .flat_map(|trigger| &trigger.starts)
         .find(|service| !service.is_instance() && inquiry.is_running(service));
-    let restart = systemctl_on(inquiry.host, "restart", socket);
+    let restart = systemctl_for_unit(inquiry.host, "restart", socket);
     Some(match running_service {
         Some(service) => {
             let restart = words::shell_line(&restart);

@@ -1,4 +1,5 @@
-//! `stale-executable`: a service's processes still run code that has been replaced on disk.
+//! The `stale-executable` rule: a service's processes still run code that has been replaced on
+//! disk. A *note* is a finding of severity info.
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::impact::findings::stale_executable::{
@@ -10,6 +11,7 @@ use crate::output::finding::Finding;
 /// outlive a restart, and a note for old libraries.
 pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
+    // Libraries are costly to read, so a check reads only those of each tree's topmost process.
     let stale = find_processes(inquiry, unit, LibraryScan::TreeRoots);
     let (with_old_libraries, with_old_programs): (Vec<_>, Vec<_>) =
         stale.replaceable.into_iter().partition(StaleProcess::has_only_old_libraries);

@@ -1,21 +1,21 @@
-//! `start-limit-hit`: a service has started too often, and systemd has given up on it.
+//! The `start-limit-hit` rule: a service has started too often, and systemd has given up on it.
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::check::failures;
 use crate::check::loaded_service::{LoadedService, describe_start_limit, has_start_limit};
 use crate::host::ActiveState;
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{journalctl, systemctl_on};
+use crate::output::fixes::{journalctl, systemctl_for_unit};
 use crate::text::words;
 
-/// The code for a service that has reached its start limit.
+/// The finding for a service that has reached its start limit.
 pub const START_LIMIT_HIT: Code = Code {
     rank: 430,
     name: "start-limit-hit",
     label: Some("gave up"),
     severity: Severity::Warning,
-    documentation: "The unit started too often, and systemd has given up on it. Remove the cause, \
-        then run `systemctl reset-failed` and start the unit.",
+    documentation: "The service started too often, and systemd has given up on it. Remove the \
+        cause, then run `systemctl reset-failed` and start the service.",
 };
 
 /// Returns a finding if the service has failed because of its start limit.
@@ -31,6 +31,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         return None;
     }
     let settings = inquiry.start(unit)?;
+    // The first start counts towards the limit as well as the restarts.
     let has_reached_burst =
         has_start_limit(settings) && restarts.saturating_add(1) >= settings.limit_burst;
     if !is_limit_the_result && (!has_reached_burst || service.was_told_to_stop()) {
@@ -40,8 +41,8 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let ago = inquiry.host.clock.ago(history.became_inactive_at);
     let message =
         format!("{unit} reached its start limit {ago} ago, and systemd has stopped trying.");
-    let reset = words::shell_line(&systemctl_on(inquiry.host, "reset-failed", unit));
-    let start = words::shell_line(&systemctl_on(inquiry.host, "start", unit));
+    let reset = words::shell_line(&systemctl_for_unit(inquiry.host, "reset-failed", unit));
+    let start = words::shell_line(&systemctl_for_unit(inquiry.host, "start", unit));
     let finding = Finding::new(START_LIMIT_HIT, unit, message)
         .evidence([format!("The limit is {}.", describe_start_limit(settings))])
         .evidence(failures::describe_down_dependents(inquiry, unit))

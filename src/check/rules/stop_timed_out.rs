@@ -1,23 +1,24 @@
-//! `stop-timed-out`: a service's last stop ran into its timeout, and ended in SIGKILL.
+//! The `stop-timed-out` rule: a service's last stop ran into its timeout, and ended in SIGKILL.
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::check::journal;
 use crate::host::{ActiveState, History, ServiceResult, Signal, State, UnitId};
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::unitscope_on;
+use crate::output::fixes::unitscope_for_unit;
 use crate::query::Inquiry;
 use crate::text::words;
 use crate::why::manager_message::{ManagerMessage, Timeout};
 use crate::why::runs;
 
-/// The code for a stop that ended in SIGKILL.
+/// The finding for a stop that ended in SIGKILL.
 pub const STOP_TIMED_OUT: Code = Code {
     rank: 440,
     name: "stop-timed-out",
     label: Some("slow stop"),
     severity: Severity::Warning,
-    documentation: "A service's last stop timed out and ended in SIGKILL, so unsaved work was \
-        lost. Raise TimeoutStopSec, or set KillSignal or ExecStop.",
+    documentation: "A service's last stop timed out and ended in SIGKILL, so any unsaved work was \
+        lost. If the service needs longer, raise TimeoutStopSec. If it ignores the signal, set \
+        KillSignal or ExecStop.",
 };
 
 /// The timeout after which systemd sends SIGKILL.
@@ -53,7 +54,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         format!("The last stop of {unit} timed out {ago} ago, and ended in SIGKILL{for_whom}.");
     let finding = Finding::new(STOP_TIMED_OUT, unit, message)
         .evidence(["Whatever it had not finished or saved by then is lost.".to_owned()])
-        .fix_command(unitscope_on(inquiry.host, "why", unit))
+        .fix_command(unitscope_for_unit(inquiry.host, "why", unit))
         .advice(
             "If it needs longer, raise TimeoutStopSec. If it ignores the signal, set KillSignal \
              or ExecStop.",

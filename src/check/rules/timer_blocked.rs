@@ -1,23 +1,23 @@
-//! `timer-blocked`: a repeating timer cannot fire, because its service is still active. The timer
-//! itself looks healthy.
+//! The `timer-blocked` rule: a repeating timer cannot fire, because its service is still active.
+//! The timer itself looks healthy.
 
 use std::time::Duration;
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::host::{ActiveState, SubState};
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::systemctl_on;
+use crate::output::fixes::systemctl_for_unit;
 use crate::text::words;
 
-/// The code for a timer whose service does not end.
+/// The finding for a timer whose service does not end.
 pub const TIMER_BLOCKED: Code = Code {
     rank: 380,
     name: "timer-blocked",
     label: Some("timer stuck"),
     severity: Severity::Warning,
-    documentation: "A repeating timer's service stays active, or has run for longer than the \
-        timer's period, so the timer has no next run. Stop the service, then remove \
-        RemainAfterExit or set a timeout.",
+    documentation: "A repeating timer cannot fire, because its service is still active. Either \
+        RemainAfterExit keeps the service active, or its run has lasted longer than the timer's \
+        period. Stop the service, then remove RemainAfterExit or set a timeout.",
 };
 
 /// A run that is shorter than this never counts as hung, however short the timer's period is.
@@ -28,6 +28,7 @@ const MIN_HUNG_RUN: Duration = Duration::from_secs(1);
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
     let timer = checked.timer()?;
+    // `last-run-failed` reports a service that has failed.
     let state = inquiry.state(unit).filter(|state| state.active != ActiveState::Failed)?;
     // A timer without a period fires once, which is a way to start a daemon late.
     let period = inquiry.trigger(timer)?.period?;
@@ -56,7 +57,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     );
     let finding = Finding::new(TIMER_BLOCKED, unit, message)
         .pids(inquiry.host.members(unit).iter().copied())
-        .fix_command(systemctl_on(inquiry.host, "stop", unit))
+        .fix_command(systemctl_for_unit(inquiry.host, "stop", unit))
         .advice(advice);
     Some(finding)
 }

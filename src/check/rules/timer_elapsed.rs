@@ -1,18 +1,18 @@
-//! `timer-elapsed`: a timer is active and meant to repeat, but has no next run.
+//! The `timer-elapsed` rule: a timer is active and meant to repeat, but has no next run.
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::host::{ActiveState, SubState, UnitKind};
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::systemctl_on;
+use crate::output::fixes::systemctl_for_unit;
 
-/// The code for a repeating timer that will not fire again.
+/// The finding for a repeating timer that will not fire again.
 pub const TIMER_ELAPSED: Code = Code {
     rank: 280,
     name: "timer-elapsed",
     label: Some("no next run"),
     severity: Severity::Warning,
-    documentation: "A repeating timer has no next run, because it counts from a last run that \
-        systemd does not know. Start the service once, and add OnBootSec or OnActiveSec to the \
+    documentation: "A repeating timer has no next run. It counts from its service's last run, and \
+        systemd knows of none. Start the service once, and add OnBootSec or OnActiveSec to the \
         timer.",
 };
 
@@ -45,7 +45,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         .evidence(["OnUnitActiveSec and OnUnitInactiveSec count from the service's last run, and \
             systemd knows of none."
             .to_owned()])
-        .fix_command(systemctl_on(inquiry.host, "start", service))
+        .fix_command(systemctl_for_unit(inquiry.host, "start", service))
         .advice(
             "That runs it now, and sets the timer going. For good, add OnBootSec= or OnActiveSec= \
              to the timer.",

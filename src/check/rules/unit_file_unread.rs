@@ -1,23 +1,25 @@
-//! `unit-file-unread`: one of a unit's files could not be read, so its lines were not checked.
+//! The `unit-file-unread` rule: one of a unit's files could not be read, so its lines were not
+//! checked.
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::host::ReadError;
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::verify;
+use crate::output::fixes::systemd_analyze_verify;
 use crate::query::{Gap, GapReason, GapSubject};
 
-/// The code for a unit file that was not checked.
+/// The finding for a unit file that was not checked.
 pub const UNIT_FILE_UNREAD: Code = Code {
     rank: 560,
     name: "unit-file-unread",
     label: None,
     severity: Severity::Info,
-    documentation: "A unit file is over 1 MiB, is not a regular file, or cannot be read, so the \
-        answer is incomplete. Check the unit with `systemd-analyze verify`.",
+    documentation: "A unit file was not checked, because it is over 1 MiB, is not a regular file \
+        or cannot be read. The answer is therefore incomplete. Check the unit with \
+        `systemd-analyze verify`.",
 };
 
-/// Returns a note for each unreadable file of the unit, and records the file as a gap in the
-/// answer.
+/// Returns a finding for each unreadable file of the unit. Each file is also recorded as a gap,
+/// which marks the answer as incomplete.
 pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
     let Some(loaded) = inquiry.files(unit) else {
@@ -33,8 +35,8 @@ pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
             reason: GapReason::Failed(ReadError::Other(reason.clone())),
         });
         let message = format!("{} was not checked: {reason}.", file.path);
-        findings
-            .push(Finding::new(UNIT_FILE_UNREAD, unit, message).fix_command(verify(inquiry, unit)));
+        let verify = systemd_analyze_verify(inquiry, unit);
+        findings.push(Finding::new(UNIT_FILE_UNREAD, unit, message).fix_command(verify));
     }
     findings
 }

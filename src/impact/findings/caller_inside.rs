@@ -1,5 +1,5 @@
-//! `caller-inside`: the job would take down the unitscope process that asks about it (the caller),
-//! or the caller's shell or terminal.
+//! The `caller-inside` finding: a simulated job would end the running unitscope process (the
+//! *caller*), or the caller's shell or terminal.
 
 use std::iter;
 
@@ -8,18 +8,19 @@ use crate::forecast::risks::risk::Risk;
 use crate::forecast::scenario::Action;
 use crate::impact::wording::fate::describe_fate;
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{unitscope, unitscope_on};
+use crate::output::fixes::{unitscope, unitscope_for_unit};
 use crate::query::Inquiry;
 
-/// The code for a job that takes down whoever asks for it.
+/// The finding for a job that takes down whoever asks for it.
 pub const CALLER_INSIDE: Code = Code {
     rank: 150,
     name: "caller-inside",
     label: None,
     severity: Severity::Warning,
-    documentation: "The job would end unitscope, its shell or its terminal. Run the job through \
-        unitscope, which steps out of the unit first. In a `check` of the whole host this is \
-        info, since a check that an agent runs is always inside the agent.",
+    documentation: "You are working inside what the job stops, so the job would end unitscope, \
+        your shell or your terminal. Run the job through unitscope, which steps out of the unit \
+        first. In a `check` of the whole host this is only info, since a check that Salt or cron \
+        runs is always inside their service.",
 };
 
 /// Returns a finding if the event ends the caller or an ancestor in the caller's session, or cuts
@@ -30,6 +31,7 @@ pub fn check(
     named: &NamedUnit,
     occasion: &str,
 ) -> Option<Finding> {
+    // A crash is not a job that the operator could run in a safer way.
     if named.action == Action::Crash {
         return None;
     }
@@ -40,12 +42,13 @@ pub fn check(
         host.stat(*pid).is_some_and(|stat| stat.session == session)
             && !inquiry.is_service_manager(*pid)
     });
+    // A process is targeted if it dies, or if systemd tells it to.
     let victim = iter::once(caller)
         .chain(shells)
         .filter_map(|pid| effects.processes.get(pid))
         .find(|outcome| {
             outcome.is_targeted
-                || outcome.pid == caller && outcome.fate.risks().iter().any(cuts_off_output)
+                || (outcome.pid == caller && outcome.fate.risks().iter().any(cuts_off_output))
         })?;
 
     let message = format!(
@@ -55,11 +58,12 @@ pub fn check(
     let finding = Finding::new(CALLER_INSIDE, &named.unit, message)
         .pids([victim.pid])
         .evidence([format!("{}: {}.", inquiry.label(victim.pid), describe_fate(host, victim))]);
+    // Stepping out of the unit does not help if the job takes the whole host down.
     Some(if effects.shuts_down() {
         finding.fix_command(unitscope(host, "impact", ["--reboot"]))
     } else {
         finding
-            .fix_command(unitscope_on(host, named.action.into(), &named.unit))
+            .fix_command(unitscope_for_unit(host, named.action.into(), &named.unit))
             .advice("That steps out of the unit first, and records the result in the journal.")
     })
 }

@@ -1,26 +1,28 @@
-//! `cannot-start`: a unit would not start again after its stop.
+//! The `cannot-start` finding: a unit would not start again after its stop.
 //!
-//! This file turns every problem of a simulated start into a finding. An obstacle is certain to
-//! fail the start, and a doubt only may. Three kinds of problem have a code and a file of their
-//! own: `condition-false`, `port-held` and `start-limit-near`.
+//! This file turns the problems of a simulated start into findings. An *obstacle* is certain to
+//! fail the start, and a *doubt* only may. The *verdict* is the report's answer to whether the unit
+//! comes back. Three kinds of problem have a code and a file of their own: `condition-false`,
+//! `port-held` and `start-limit-near`.
 
 use super::{condition_false, port_held, start_limit_near};
 use crate::forecast::start::{StartChecks, StartDoubt, StartObstacle, StartProblem};
 use crate::host::UnitId;
 use crate::impact::wording::start;
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::systemctl_on;
+use crate::output::fixes::systemctl_for_unit;
 use crate::query::Inquiry;
 
-/// The code for a start that would fail, where no more exact code applies.
+/// The finding for a start that would fail, where no more exact finding applies.
 pub const CANNOT_START: Code = Code {
     rank: 40,
     name: "cannot-start",
     label: Some("won't restart"),
     severity: Severity::Critical,
-    documentation: "The unit would not start again, for example because its program, its user or \
-        a required unit is missing, or because a mount is in use. For a promotion, the service's \
-        user cannot bind the port. Remove the cause first.",
+    documentation: "The unit would not start again after a stop, for example because its program, \
+        its user or a required unit is missing, or because a mount is in use. `unitscope promote` \
+        reports this if the new service's user could not bind the daemon's port. Remove the cause \
+        first.",
 };
 
 /// Returns a finding for each problem of the unit's start that the operator can do something about.
@@ -35,7 +37,7 @@ pub fn check(inquiry: &Inquiry, unit: &UnitId, checks: &StartChecks) -> Vec<Find
         .collect()
 }
 
-/// Returns the finding for an obstacle, or `None` if the forecast reports the obstacle elsewhere.
+/// Returns the finding for an obstacle, or `None` if the report shows the obstacle elsewhere.
 fn finding_for_obstacle(
     inquiry: &Inquiry,
     unit: &UnitId,
@@ -46,8 +48,8 @@ fn finding_for_obstacle(
         format!("{unit} would not start again: {}.", start::describe_obstacle(host, obstacle));
     let finding = Finding::new(CANNOT_START, unit, message);
     Some(match obstacle {
-        // The verdict and `slow-stop` report the first two, and a requirement that is restarted has
-        // a finding of its own.
+        // The verdict shows that there is nothing to start, and `slow-stop` reports a stop that
+        // never ends. A required unit that is restarted too gets a finding of its own.
         StartObstacle::NothingToStart
         | StartObstacle::StopNeverEnds
         | StartObstacle::Requirement { is_restarted: true, .. } => return None,
@@ -79,7 +81,7 @@ fn finding_for_obstacle(
             .advice(format!("Put {} right first.", required.name())),
         StartObstacle::Requirement { unit: required, cause: None, .. } => finding
             .evidence([format!("{required}: it is not active.")])
-            .fix_command(systemctl_on(host, "start", required)),
+            .fix_command(systemctl_for_unit(host, "start", required)),
     })
 }
 

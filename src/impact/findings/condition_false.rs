@@ -1,17 +1,18 @@
-//! `condition-false`: a `Condition...=` or `Assert...=` line would keep the unit from starting
-//! again.
+//! The `condition-false` finding: a `Condition...=` or `Assert...=` line would keep the unit from
+//! starting again. `cannot_start.rs` detects that, and words the message.
 
 use crate::host::UnitId;
 use crate::output::finding::{Code, Finding, Severity};
 
-/// The code for a start that a false condition or assert would prevent.
+/// The finding for a start that a false condition or assert would prevent.
 pub const CONDITION_FALSE: Code = Code {
     rank: 30,
     name: "condition-false",
     label: Some("won't restart"),
     severity: Severity::Critical,
-    documentation: "A condition or an assert is false now, so a restart would leave the unit \
-        stopped. Make the test true, or remove its line and reload.",
+    documentation: "A Condition or Assert line of the unit is false now, so a restart would leave \
+        the unit stopped. Make the test true, or remove the line and run `systemctl \
+        daemon-reload`.",
 };
 
 const ADVICE: &str = "Make it true, or remove the line and reload, before the restart.";

@@ -1,17 +1,19 @@
-//! `forecast-incomplete`: an action was planned without a fact that might have stopped it.
+//! The `forecast-incomplete` finding: an action was planned with a *gap*, which is a fact about the
+//! host that could not be read. The missing fact might have been a reason not to go ahead.
 
 use crate::host::UnitId;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::query::Gap;
 
-/// The code for a plan that lacks a deciding fact.
+/// The finding for a plan that lacks a deciding fact.
 pub const FORECAST_INCOMPLETE: Code = Code {
     rank: 90,
     name: "forecast-incomplete",
     label: None,
     severity: Severity::Critical,
-    documentation: "An action's plan lacks a fact that decides which processes end, or which \
-        filters a move leaves behind. Run unitscope as root, or try again.",
+    documentation: "unitscope could not read something that decides which processes the action \
+        would end, or which IP or device filters a moved process would lose. Run unitscope as \
+        root, or try again.",
 };
 
 /// Returns the finding for a fact that could not be read. `unit` is the unit that the action names,

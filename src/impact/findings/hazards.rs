@@ -1,8 +1,13 @@
-//! Hazards: the ways in which a stop can harm a process that systemd does not kill.
+//! The findings about *hazards*: ways in which a stop can harm a process that systemd does not
+//! kill.
 //!
-//! The simulation gives each such process a list of [`Risk`]s. This file has the codes that the
-//! risks fall under, and makes one finding for each code. Every risk of a moved process is
-//! reported, because the operator relies on the move to keep the process safe.
+//! The simulation of a stop gives each such process a list of [`Risk`]s, such as a pipe that loses
+//! its reader. This file groups the risks under finding codes, and makes one finding for each code.
+//!
+//! A *move* puts a process into a new scope so that the stop spares it. Every risk of a moved
+//! process is reported, because the operator relies on the move. A *drain* is a process that reads
+//! a pipe in place of a reader that has died. A *promotion* turns a daemon into a service of its
+//! own.
 
 use std::collections::BTreeMap;
 
@@ -20,99 +25,105 @@ use crate::output::fixes::{enable_linger, promote, unitscope};
 use crate::query::Inquiry;
 use crate::text::{Text, words};
 
-/// The code for a process that loses the other end of a pipe.
+/// The finding for a process that loses the other end of a pipe.
 pub const BROKEN_PIPE: Code = Code {
     rank: 450,
     name: "broken-pipe",
     label: None,
     severity: Severity::Warning,
-    documentation: "A process writes to a pipe whose readers all die. For a moved process, \
-        readers at risk and an input that ends count too. A move adds a drain that keeps \
-        reading, unless you give `--no-drain` or the pipe is a socket pair. `check` reports a \
-        daemon whose output has no reader any more.",
+    documentation: "A process writes to a pipe whose readers all die, so its next write fails or \
+        kills it. For a process that unitscope moves, this is also reported if the readers only \
+        may die, or if the process's input ends. A move starts a drain, which keeps reading the \
+        pipe, unless you give `--no-drain` or the pipe is a socket pair. `check` reports a daemon \
+        whose output has already lost its reader.",
 };
 
-/// The code for a process that loses its private `/tmp`.
+/// The finding for a process that loses its private `/tmp`.
 pub const PRIVATE_TMP: Code = Code {
     rank: 460,
     name: "private-tmp",
     label: None,
     severity: Severity::Warning,
-    documentation: "A process's private `/tmp` is deleted when the unit stops, or is replaced in \
-        a promotion. Copy what the process needs, and restart it under its own unit.",
+    documentation: "A process uses a unit's private `/tmp`, which is deleted when that unit stops. \
+        A daemon that is promoted to a service also loses its private `/tmp`. Copy what the \
+        process needs, and restart it under a unit of its own.",
 };
 
-/// The code for a process that uses a directory which is about to be deleted.
+/// The finding for a process that uses a directory which is about to be deleted.
 pub const RUNTIME_DIRECTORY: Code = Code {
     rank: 470,
     name: "runtime-directory",
     label: None,
     severity: Severity::Warning,
-    documentation: "A process uses a directory that is deleted when the unit stops or the user \
-        logs out. Set RuntimeDirectoryPreserve, or enable lingering.",
+    documentation: "A process uses a runtime directory that is deleted when its unit stops or its \
+        user logs out. Set RuntimeDirectoryPreserve for the unit, or enable lingering for the \
+        user.",
 };
 
-/// The code for a process that loses its controlling terminal.
+/// The finding for a process that loses its controlling terminal.
 pub const TERMINAL: Code = Code {
     rank: 480,
     name: "terminal",
     label: None,
     severity: Severity::Warning,
-    documentation: "The master or session leader of a process's terminal dies, or the unit hangs \
-        the terminal up. Restart the process under its own unit.",
+    documentation: "A process loses its terminal, because the session leader or the process that \
+        holds the terminal's master side dies, or because the unit hangs the terminal up. Restart \
+        the process under a unit of its own.",
 };
 
-/// The code for a process that uses a FUSE mount whose server dies.
+/// The finding for a process that uses a FUSE mount whose server dies.
 pub const MOUNT_SERVER: Code = Code {
     rank: 490,
     name: "mount-server",
     label: None,
     severity: Severity::Warning,
-    documentation: "A process uses a FUSE mount whose server dies. Move the server out of the \
-        unit first.",
+    documentation: "A process uses a FUSE mount whose server dies with the unit. Move the server \
+        out of the unit first, with `unitscope move`.",
 };
 
-/// The code for a process that one of the unit's commands may kill.
+/// The finding for a process that one of the unit's commands may kill.
 pub const STOP_COMMAND: Code = Code {
     rank: 500,
     name: "stop-command",
     label: None,
     severity: Severity::Warning,
     documentation: "The unit's ExecStop or ExecStopPost may kill a process, and so may an \
-        ExecStartPre that runs `kill`, `pkill` or the like. Read the command: a move does not \
-        protect a process that it picks by name.",
+        ExecStartPre that runs `kill`, `pkill` or the like. Read that command. If it picks \
+        processes by name, moving them out of the unit does not protect them.",
 };
 
-/// The code for a process that loses its IPC objects when a unit stops.
+/// The finding for a process that loses its IPC objects when a unit stops.
 pub const REMOVED_IPC: Code = Code {
     rank: 510,
     name: "removed-ipc",
     label: None,
     severity: Severity::Warning,
-    documentation: "RemoveIPC or DynamicUser takes a process's shared memory or its UID when the \
-        unit stops. Restart the process under its own unit and user.",
+    documentation: "A process survives the unit's stop, but loses its shared memory or its UID, \
+        because the unit has RemoveIPC or DynamicUser. Restart the process under a unit and a user \
+        of its own.",
 };
 
-/// The code for a moved process that an ancestor may still kill.
+/// The finding for a moved process that an ancestor may still kill.
 pub const PARENT_IN_UNIT: Code = Code {
     rank: 520,
     name: "parent-in-unit",
     label: None,
     severity: Severity::Warning,
-    documentation: "A moved process's parent stays behind, or an ancestor handles the stop's \
-        signal, and may kill the process. After a promotion, the parent may start a second copy. \
-        Move or promote the parent too.",
+    documentation: "A process is moved out of a unit, but may still be killed by its parent, which \
+        stays behind, or by an ancestor that handles the stop's signal. If the process is promoted \
+        to a service, its parent may start a second copy. Move or promote the parent too.",
 };
 
-/// The code for an action that makes a unit stop, or a moved process that may still end with one.
+/// The finding for an action that stops a unit, or a moved process that may still end with one.
 pub const UNIT_STOPS: Code = Code {
     rank: 530,
     name: "unit-stops",
     label: None,
     severity: Severity::Warning,
-    documentation: "A move would empty a unit that has no main process, or a signal's target is a \
-        main process, so the unit stops. It also marks a moved process that may still end with a \
-        unit. Read that unit's stop forecast first.",
+    documentation: "The action would make a unit stop: a move would take the last process out of a \
+        unit that has no main process, or a signal would go to a main process. This is also \
+        reported for a moved process that may still end when some unit stops. See what that unit's \
+        stop does first, with `unitscope impact`.",
 };
 
 /// The code that a risk falls under, and when the risk is reported.
@@ -120,7 +131,7 @@ enum Hazard {
     /// The risk is reported for every process that is not expected to end anyway.
     Always(Code),
     /// The risk is reported only for a moved process. For other processes it is too common, and too
-    /// often harmless, to fail a script's check.
+    /// often harmless, to be worth the exit status 1 that a warning causes.
     IfMoved(Code),
 }
 
@@ -206,8 +217,9 @@ pub fn findings_for_removed_ipc<'l>(
     findings
 }
 
-/// Returns the risk's code if the risk is plainly going to harm the process, and neither a move nor
-/// a drain takes it away. A signal handler or a script that only may end the process gives `None`.
+/// Returns the risk's code if the risk is plainly going to harm the process `pid`, and neither a
+/// move nor a drain prevents that. A signal handler or a script that only may end the process gives
+/// `None`.
 pub fn code_if_unavoidable(inquiry: &Inquiry, pid: Pid, risk: &Risk) -> Option<Code> {
     let is_unavoidable = match risk {
         Risk::PrivateTmp(_)
@@ -218,6 +230,7 @@ pub fn code_if_unavoidable(inquiry: &Inquiry, pid: Pid, risk: &Risk) -> Option<C
         | Risk::TtyVhangup { .. }
         | Risk::FuseServer { .. }
         | Risk::InputEnds { .. } => true,
+        // A drain can take over a pipe, but not a socket pair.
         Risk::BrokenPipe { end, .. } => end.is_socket,
         Risk::StopCommands(unit, commands) => commands.iter().any(|command| match command {
             StopCommand::ExecStop(lines) | StopCommand::ExecStopPost(lines) => {
@@ -246,6 +259,7 @@ pub fn code_if_unavoidable(inquiry: &Inquiry, pid: Pid, risk: &Risk) -> Option<C
 /// Returns whether one of the unit's commands selects the process by name, as `pkill` does, and so
 /// reaches it in any unit.
 fn is_picked_by_name(inquiry: &Inquiry, unit: &UnitId, commands: &[Exec], pid: Pid) -> bool {
+    // The question is whether the command still reaches the process once it has been moved out.
     let belongs_to_unit = false;
     ExecLine::read_all(inquiry, unit, commands)
         .iter()
@@ -254,8 +268,9 @@ fn is_picked_by_name(inquiry: &Inquiry, unit: &UnitId, commands: &[Exec], pid: P
 
 /// Returns whether the risk is only part of the unit's orderly shutdown.
 ///
-/// A unit's own process that is asked to end is expected to go. So is a worker whose pipe or
-/// terminal leads only to its own unit, if an ancestor in that unit handles the stop's signal.
+/// A process that the unit runs, and that the stop asks to end, is expected to go. So is a worker
+/// whose pipe or terminal leads only to its own unit, if an ancestor in that unit handles the
+/// stop's signal.
 fn is_expected(inquiry: &Inquiry, outcome: &ProcessOutcome, risk: &Risk) -> bool {
     if outcome.is_asked_to_end() {
         return true;
@@ -268,6 +283,7 @@ fn is_expected(inquiry: &Inquiry, outcome: &ProcessOutcome, risk: &Risk) -> bool
         return false;
     }
     match risk {
+        // `store` is a unit whose file descriptor store also holds the pipe.
         Risk::BrokenPipe { readers, store: None, .. } => {
             readers.iter().all(|reader| is_same_unit(inquiry, *reader, outcome.pid))
         }
@@ -284,8 +300,10 @@ fn is_same_unit(inquiry: &Inquiry, first: Pid, second: Pid) -> bool {
     first == second
 }
 
-/// Returns the finding for the risks that fall under one code, each with the process that has it.
-/// The first reason becomes the message, and any others the evidence.
+/// Returns the finding for the risks that fall under one code. The first risk's description becomes
+/// the message, and any others the evidence.
+///
+/// `risks` is not empty, and the risks of one process are adjacent, as `dedup` needs.
 fn finding(inquiry: &Inquiry, code: Code, unit: &UnitId, risks: &[(Pid, &Risk)]) -> Finding {
     let reasons =
         risks.iter().map(|(pid, risk)| (wording::fate::describe_risk(inquiry.host, risk), *pid));
@@ -329,6 +347,7 @@ fn advice(inquiry: &Inquiry, code: Code, risks: &[(Pid, &Risk)], pids: &[Pid]) -
          them."
             .into()
     } else if inquiry.unit_led_by(first_pid).is_some() {
+        // A main or control process already has a unit of its own, so it cannot be promoted.
         "A move does not help. Restart its unit afterwards if it has stopped working.".into()
     } else {
         let promote = promote(inquiry, first_pid);

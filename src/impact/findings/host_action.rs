@@ -1,17 +1,18 @@
-//! `host-action`: a setting such as `FailureAction=reboot` may turn a job into a shutdown.
+//! The `host-action` finding: a setting such as `FailureAction=reboot` may turn a job into a
+//! shutdown.
 
 use crate::forecast::host_action::{ActionKey, HostAction};
 use crate::output::finding::{Code, Finding, Severity};
 
-/// The code for a job that may take the host or a user's manager down.
+/// The finding for a job that may take the host or a user's manager down.
 pub const HOST_ACTION: Code = Code {
     rank: 60,
     name: "host-action",
     label: None,
     severity: Severity::Critical,
-    documentation: "A FailureAction, SuccessAction, StartLimitAction or JobTimeoutAction may take \
-        the host down during the job. Unless you want that, set the key to `none` in a drop-in \
-        and reload.",
+    documentation: "A unit's FailureAction, SuccessAction, StartLimitAction or JobTimeoutAction \
+        may shut down or reboot the host during the job. Unless you want that, set the key to \
+        `none` in a drop-in, and run `systemctl daemon-reload`.",
 };
 
 /// Returns the finding for one setting that the simulated job may set off.

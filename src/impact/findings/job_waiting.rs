@@ -1,4 +1,8 @@
-//! `job-waiting`: a start or a stop takes long, or is queued behind one that does.
+//! The `job-waiting` finding: a unit's start or stop job takes long, or is queued behind one that
+//! does.
+//!
+//! The *holders* are the processes that systemd is waiting for. The *waiters* are the commands,
+//! such as `systemctl`, that wait for the job.
 
 use std::time::Duration;
 
@@ -6,20 +10,20 @@ use super::pending_job::{PendingJob, describe_waiter, prefetch_holders};
 use crate::host::{Pid, StopSettings, UnitId, UnitKind};
 use crate::impact::wording::progress as wording;
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{as_root, journalctl, unitscope, unitscope_on};
+use crate::output::fixes::{as_root, journalctl, unitscope, unitscope_for_unit};
 use crate::query::progress::{JobProgress, LONG_WAIT, Wait, jobs_behind};
 use crate::query::{Inquiry, strays};
 use crate::text::words;
 
-/// The code for a job that is taking long.
+/// The finding for a job that is taking long.
 pub const JOB_WAITING: Code = Code {
     rank: 180,
     name: "job-waiting",
     label: Some("job waits"),
     severity: Severity::Warning,
-    documentation: "A stop has taken 5 s, or a job has waited that long behind a stop. A daemon's \
-        slow start is info, and a warning from 90 s. Wait, or move or end the process that holds \
-        up the job. `check` reports this too.",
+    documentation: "A stop has taken 5 s or more, or a job has waited that long behind a stop. A \
+        daemon's slow start is reported too: as info at first, and as a warning from 90 s. Wait, \
+        or move or end the process that holds up the job. `check` reports this too.",
 };
 
 /// The time after which a slow start is a warning. This is systemd's default timeout, so only a
@@ -29,10 +33,11 @@ const LONG_START: Duration = Duration::from_secs(90);
 /// Returns a finding if the unit's job has waited long for a stop, or for a daemon's start.
 pub fn check(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Option<Finding> {
     let progress = &job.progress;
-    // A service that is no daemon counts as starting for as long as it runs.
+    // A oneshot counts as starting for as long as it runs, so only a daemon's start can be too
+    // slow.
     let should_be_quick = progress.is_held_by_stop
-        || unit.kind() == UnitKind::Service
-            && inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon);
+        || (unit.kind() == UnitKind::Service
+            && inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon));
     if progress.waited < LONG_WAIT || !should_be_quick {
         return None;
     }
@@ -77,7 +82,8 @@ fn evidence(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Vec<String> {
 fn with_fix(inquiry: &Inquiry, unit: &UnitId, progress: &JobProgress, finding: Finding) -> Finding {
     let host = inquiry.host;
     let holders = &progress.held_by;
-    // These are the orphans and leftovers among the holders, which a move can save.
+    // `unitscope move` can take a holder out of the unit alive if it is a stray: a process that has
+    // detached from the service, or remains from an earlier run.
     let movable: Vec<Pid> = strays::stray_roots(inquiry, unit)
         .into_iter()
         .map(|root| root.pid)
@@ -86,9 +92,10 @@ fn with_fix(inquiry: &Inquiry, unit: &UnitId, progress: &JobProgress, finding: F
 
     if let Some(unit_ahead) = progress.waits_for.first() {
         return finding
-            .fix_command(unitscope_on(host, "check", unit_ahead))
+            .fix_command(unitscope_for_unit(host, "check", unit_ahead))
             .advice("That shows what holds up the job ahead.");
     }
+    // A job that is neither queued nor stopping is a slow start, which only the log can explain.
     let Some(stop) = progress.stop else {
         return finding.fix_command(journalctl(host, unit));
     };

@@ -1,4 +1,6 @@
-//! `logout-kills`: a logout ends a process tree that was started to last.
+//! The `logout-kills` finding: a logout ends a *long-lived* process tree, which is one that
+//! somebody meant to keep running. Examples are a command started with nohup, a background shell
+//! job and a user's own service. A tree is represented by its root, the topmost process.
 
 use std::collections::BTreeMap;
 
@@ -16,15 +18,17 @@ use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{enable_linger, unitscope};
 use crate::query::Inquiry;
 
-/// The code for a logout that ends something which was meant to outlive it.
+/// The finding for a logout that ends something which was meant to outlive it.
 pub const LOGOUT_KILLS: Code = Code {
     rank: 240,
     name: "logout-kills",
     label: Some("logout kills"),
     severity: Severity::Warning,
-    documentation: "A logout ends, or may end, an orphan, a background job or a user's own unit. \
-        Depending on the cause, disown the job, move it, or enable lingering. `check` reports \
-        this too, but leaves out desktops and the terminal's hang-up.",
+    documentation: "A logout ends, or may end, something that was meant to keep running: a \
+        detached process, a background shell job or a user's own unit. Depending on the cause that \
+        the message gives, disown the shell job, move the process with `unitscope move`, or enable \
+        lingering. `check` reports this too, except for desktop sessions and for processes that \
+        only the terminal's hang-up ends.",
 };
 
 /// The way in which a logout ends a process.
@@ -38,15 +42,16 @@ pub enum LogoutCause {
     UserManagerStops(u32),
 }
 
-/// A lasting process tree that a logout ends or may end.
+/// A long-lived process tree that a logout ends or may end.
 struct EndedTree<'o> {
     root: Pid,
     /// The outcome of the first process in the tree that the logout reaches.
     outcome: &'o ProcessOutcome,
 }
 
-/// Returns the findings about the lasting trees in a simulated logout from `session`: one for each
-/// cause and unit of the trees that end, and then the hazards to the trees that survive.
+/// Returns the findings about the long-lived trees in a simulated logout from `session`. The trees
+/// that end get one finding for each cause and unit. The trees that survive get findings for any
+/// other harm, such as a broken pipe.
 pub fn check(
     inquiry: &Inquiry,
     outcomes: &ProcessOutcomes,
@@ -133,6 +138,8 @@ fn logout_cause(inquiry: &Inquiry, outcome: &ProcessOutcome) -> Option<LogoutCau
     use PossiblyFatalEffect::{LeaderMayExit, ShellJob};
     let manager_uid = inquiry.host.process(outcome.pid)?.unit.manager.uid();
     match (&outcome.fate, outcome.fate.risks().first()) {
+        // A direct effect is what the event does without any unit's stop. For a logout that is the
+        // hang-up.
         (Fate::Dies(CauseOfDeath::DirectEffect(_)), _)
         | (_, Some(Risk::DirectEffect(ShellJob(_) | LeaderMayExit(_)))) => {
             Some(LogoutCause::Hangup)
@@ -140,6 +147,8 @@ fn logout_cause(inquiry: &Inquiry, outcome: &ProcessOutcome) -> Option<LogoutCau
         (_, Some(Risk::UnitMayStop(_, JobReason::LastSessionEnds(_)))) => {
             manager_uid.map(LogoutCause::UserManagerStops)
         }
+        // systemd signals the process, in the stop of either the session's scope or the user's
+        // manager.
         _ if outcome.is_targeted => {
             Some(manager_uid.map_or(LogoutCause::KillUserProcesses, LogoutCause::UserManagerStops))
         }

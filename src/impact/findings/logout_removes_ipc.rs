@@ -1,5 +1,5 @@
-//! `logout-removes-ipc`: logind deletes a daemon's shared memory and semaphores when the daemon's
-//! user logs out.
+//! The `logout-removes-ipc` finding: logind deletes a daemon's shared memory and semaphores when
+//! the daemon's user logs out.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -12,15 +12,16 @@ use crate::output::fixes::enable_linger;
 use crate::query::{Inquiry, rescues};
 use crate::text::words;
 
-/// The code for a daemon that loses its IPC objects at a logout.
+/// The finding for a daemon that loses its IPC objects at a logout.
 pub const LOGOUT_REMOVES_IPC: Code = Code {
     rank: 250,
     name: "logout-removes-ipc",
     label: Some("logout kills"),
     severity: Severity::Warning,
-    documentation: "A service runs as an ordinary user who owns IPC objects and does not linger, \
-        so logind's RemoveIPC deletes them at that user's last logout. Enable lingering, or give \
-        the service a system user. `check` reports this too.",
+    documentation: "A service runs as an ordinary user who owns shared memory or semaphores, and \
+        who does not have lingering enabled. Because of RemoveIPC, logind deletes those objects \
+        whenever that user's last session ends. Enable lingering, or give the service a system \
+        user. `check` reports this too.",
 };
 
 /// The lowest UID that is not a system user's. logind spares the IPC objects of system users.
@@ -44,8 +45,10 @@ pub fn check(inquiry: &Inquiry, affected: &AffectedUnits) -> Vec<Finding> {
         .collect()
 }
 
-/// Returns a finding if a system service or a rescued scope has processes of a person who owns IPC
-/// objects. `is_cleaned_up` says whether logind cleans up after the user with a given UID.
+/// Returns a finding if the unit has processes of an ordinary user who owns IPC objects. The unit
+/// must be a system service, or a scope into which unitscope has moved a daemon.
+///
+/// `is_cleaned_up` says whether logind would clean up after the user with a given UID.
 pub fn check_unit(
     inquiry: &Inquiry,
     unit: &UnitId,
@@ -61,12 +64,12 @@ pub fn check_unit(
 
     let members =
         host.members(unit).iter().copied().filter(|pid| Some(*pid) != host.machine.own_pid);
-    let persons: BTreeSet<u32> = members
+    let ordinary_uids: BTreeSet<u32> = members
         .clone()
         .filter_map(|pid| Some(host.stat(pid)?.uid))
         .filter(|uid| *uid >= FIRST_REGULAR_UID && !RESERVED_UIDS.contains(uid))
         .collect();
-    let (uid, ipc_object) = persons
+    let (uid, ipc_object) = ordinary_uids
         .into_iter()
         .filter_map(|uid| Some((uid, inquiry.ipc_owners()?.get(&uid)?)))
         .find(|(uid, _)| is_cleaned_up(*uid))?;
@@ -76,6 +79,7 @@ pub fn check_unit(
         return None;
     }
     let policy = inquiry.logout_policy()?;
+    // With UserStopDelaySec=infinity the user's manager never stops, so logind never cleans up.
     if !policy.remove_ipc || policy.user_stop_delay.is_none() {
         return None;
     }

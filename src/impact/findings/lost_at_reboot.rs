@@ -1,27 +1,32 @@
-//! `lost-at-reboot`: a unit or a process tree runs now, and the next boot does not bring it back.
+//! The `lost-at-reboot` finding: a unit or a process tree runs now, and the next boot does not
+//! bring it back.
+//!
+//! The fix for a process is `unitscope promote --at-boot`, which writes a service that starts the
+//! process from the next boot on.
 
 use crate::forecast::boot::{BootUncertainty, ReturnsAtBoot, WhyLost};
 use crate::forecast::start::StartObstacle;
 use crate::host::{Edge, Manager, Pid, UnitFiles, UnitId, UnitKind};
 use crate::impact::wording::boot::describe_return_at_boot;
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{argv, enable_linger, promote, systemctl, systemctl_on};
+use crate::output::fixes::{argv, enable_linger, promote, systemctl, systemctl_for_unit};
 use crate::query::{Inquiry, logins};
 
-/// The code for something that runs now and not after a reboot.
+/// The finding for something that runs now and not after a reboot.
 pub const LOST_AT_REBOOT: Code = Code {
     rank: 260,
     name: "lost-at-reboot",
     label: None,
     severity: Severity::Warning,
-    documentation: "A unit or a process runs now, but nothing starts it at boot, or its start \
-        needs a file that a reboot removes, as under `/tmp`. Enable the unit, or promote the \
-        process. `check` reports this as info, for a rescued scope.",
+    documentation: "A unit or a process runs now, but will not run after a reboot. Either nothing \
+        starts it at boot, or its start needs a file that a reboot removes, such as one under \
+        `/tmp`. Enable the unit, or give the process a service with `unitscope promote`. `check` \
+        reports this only for processes that unitscope has moved to a scope, and only as info.",
 };
 
-/// Returns a finding if the unit does not return, or needs a file that a reboot may remove, and
-/// somebody would miss it. `members` are the unit's processes without those of the unitscope
-/// command.
+/// Returns a finding if somebody would miss the unit, and it does not return or needs a file that a
+/// reboot may remove. `members` are the unit's processes, except the running unitscope process, its
+/// ancestors and its pipeline.
 pub fn check_unit(
     inquiry: &Inquiry,
     unit: &UnitId,
@@ -64,21 +69,25 @@ pub fn finding_for_processes(
         .advice(format!("If it should, give it a service: `{promote} --at-boot`."))
 }
 
-/// Returns whether somebody would miss the unit itself. Much of a boot runs only once on purpose,
-/// and so does a one-off job.
+/// Returns whether somebody would miss the unit itself. Many units run only once on purpose, at
+/// boot or as a one-off task.
 fn is_missed(inquiry: &Inquiry, unit: &UnitId, returns: &ReturnsAtBoot, members: &[Pid]) -> bool {
+    // Only a service, socket, timer or path counts. A companion, which `unitscope protect` installs
+    // beside a service, merely follows that service.
     if !unit.kind().is_expected_to_run() || unit.is_companion() {
         return false;
     }
     let Some(files) = inquiry.files(unit) else {
         return false;
     };
+    // Most user units from packages come with every login or desktop, and return with the next one.
     if unit.manager != Manager::System && files.is_packaged() {
         return logins::is_user_daemon(inquiry, unit);
     }
 
     let settings =
         if unit.kind() == UnitKind::Service { inquiry.stop_settings(unit) } else { None };
+    // A unit with processes is missed, unless it is a oneshot that is about to finish anyway.
     if !members.is_empty() {
         return settings.is_none_or(|settings| settings.is_daemon() || settings.remain_after_exit);
     }
@@ -86,11 +95,14 @@ fn is_missed(inquiry: &Inquiry, unit: &UnitId, returns: &ReturnsAtBoot, members:
     if runs_only_unitscope {
         return false;
     }
+    // The unit is active without a process. It is missed only if somebody evidently set it up to
+    // stay.
     match returns {
         ReturnsAtBoot::No(WhyLost::Transient) => unit.kind().is_trigger(),
         ReturnsAtBoot::No(WhyLost::NotPulledIn) => {
             files.is_installable() || unit.kind().is_trigger()
         }
+        // A condition is the usual way to make a unit run only once.
         ReturnsAtBoot::No(WhyLost::Fails(StartObstacle::ConditionsFalse(_))) => false,
         _ => !files.is_packaged(),
     }
@@ -111,14 +123,14 @@ fn with_fix(
     match (returns, unit.manager.uid()) {
         (ReturnsAtBoot::No(WhyLost::NotPulledIn), _) => match wanted_by {
             Some(service) => finding.advice(format!("It returns once {service} does.")),
-            None if can_be_enabled => finding.fix_command(systemctl_on(host, "enable", unit)),
+            None if can_be_enabled => finding.fix_command(systemctl_for_unit(host, "enable", unit)),
             None => {
                 let add_wants = systemctl(host, "add-wants", unit.manager);
                 finding.fix_command([add_wants, argv("default.target", [unit.name()])].concat())
             }
         },
         (ReturnsAtBoot::No(WhyLost::Masked), _) => {
-            finding.fix_command(systemctl_on(host, "unmask", unit))
+            finding.fix_command(systemctl_for_unit(host, "unmask", unit))
         }
         (ReturnsAtBoot::No(WhyLost::NotLingering), Some(uid)) => {
             finding.fix_command(enable_linger(host, uid))

@@ -1,12 +1,11 @@
-//! The findings of forecasts and of the plans of actions.
+//! The findings (warnings with a code and a fix) about a simulated event, or the plan of an action.
 //!
 //! Most files are named after a code, and hold its constant, its documentation and its message.
-//! Their `check` function reads a simulation's result, and never changes it. Several of these codes
-//! are also reported by a rule of `unitscope check`, which takes its message from here.
+//! Their `check` function reads a simulation's result. Several of these codes are also reported by
+//! a rule of `unitscope check`, which takes its message from here.
 //!
-//! Four files are different. `hazards` has the small codes of risks to surviving processes, and
-//! `action_codes` has the codes that only actions raise. `pending_job` and `start_fix` are shared
-//! by several findings.
+//! Four files are different. `hazards` has the codes for harm to processes that survive a stop, and
+//! `action_codes` has those that only actions report. `pending_job` and `start_fix` are shared.
 
 pub mod action_codes;
 pub mod caller_inside;

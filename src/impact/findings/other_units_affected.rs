@@ -1,4 +1,5 @@
-//! `other-units-affected`: the job also stops or restarts units that the operator did not name.
+//! The `other-units-affected` finding: the job also stops or restarts units that the operator did
+//! not name.
 
 use crate::forecast::affected::{AffectedUnit, JobReason, UnitAtRisk};
 use crate::forecast::effects::Effects;
@@ -9,15 +10,16 @@ use crate::output::finding::{Code, Finding, Severity};
 use crate::query::Inquiry;
 use crate::text::words;
 
-/// The code for a job that reaches units beyond the named ones.
+/// The finding for a job that reaches units beyond the named ones.
 pub const OTHER_UNITS_AFFECTED: Code = Code {
     rank: 120,
     name: "other-units-affected",
     label: None,
     severity: Severity::Warning,
-    documentation: "The job reaches, or may reach, other units that have processes. Make sure \
-        that those units can go down now. An umbrella unit's own instances, such as \
-        `postgresql@15-main`, do not count.",
+    documentation: "The job also stops or restarts other units that have processes, or may do so. \
+        Make sure that those units can go down now. If the named unit runs nothing itself and only \
+        stands for its instances, as `postgresql.service` does for `postgresql@15-main`, those \
+        instances do not count.",
 };
 
 /// Returns one finding that lists the other units that the event reaches or may reach.
@@ -62,8 +64,8 @@ pub fn check(inquiry: &Inquiry, effects: &Effects) -> Option<Finding> {
     Some(finding)
 }
 
-/// Returns whether the unit is only a service's own PAM session, or the manager of a user who is no
-/// longer logged in. Any orphans and user units in there are reported separately.
+/// Returns whether the unit is only the login session that a service opened for itself through PAM,
+/// or the manager of a user whose last session ends. Any daemons in there are reported separately.
 fn is_login_side_effect(inquiry: &Inquiry, affected: &AffectedUnit) -> bool {
     match affected.reason {
         JobReason::SessionCloses(leader) => inquiry.unit_led_by(leader).is_some(),

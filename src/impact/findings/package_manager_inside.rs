@@ -1,4 +1,4 @@
-//! `package-manager-inside`: an event would cut off a running package manager.
+//! The `package-manager-inside` finding: an event would cut off a running package manager.
 
 use crate::forecast::effects::ProcessOutcomes;
 use crate::forecast::fate::{Fate, ProcessOutcome};
@@ -9,15 +9,16 @@ use crate::output::fixes::{NO_ARGUMENTS, as_root};
 use crate::query::{Inquiry, package_managers};
 use crate::text::Text;
 
-/// The code for an event that interrupts an installation or an upgrade.
+/// The finding for an event that interrupts an installation or an upgrade.
 pub const PACKAGE_MANAGER_INSIDE: Code = Code {
     rank: 20,
     name: "package-manager-inside",
     label: Some("upgrading"),
     severity: Severity::Critical,
-    documentation: "dpkg, apt, rpm, yum, dnf, zypper or pacman would die or is at risk, which can \
-        leave packages half-configured. Merely descending from sshd does not count. Let the \
-        upgrade finish, and start the next one with `systemd-run`.",
+    documentation: "A running package manager (dpkg, apt, rpm, yum, dnf, zypper or pacman) would \
+        or may die, which can leave packages half-configured. A package manager that merely \
+        descends from sshd does not count. Let the upgrade finish, and start the next one with \
+        `systemd-run`.",
 };
 
 /// Returns a finding if a package manager dies or is at risk in a simulated event on the unit.
@@ -51,6 +52,7 @@ pub fn finding_for_package_managers(
     pids: &[Pid],
     cause: &str,
 ) -> Option<Finding> {
+    // The fix repeats the first package manager's command line in a transient service of its own.
     let upgrade = inquiry.command(*pids.first()?);
     let mut fix =
         as_root(inquiry.host, "systemd-run --unit=package-upgrade --collect --", NO_ARGUMENTS);

@@ -1,4 +1,5 @@
-//! A job that a unit has already, as the findings `job-waiting` and `waits-for-itself` see it.
+//! A systemd job that a unit already has, as the findings `job-waiting` and `waits-for-itself` see
+//! it. The job's *holders* are the processes that systemd is waiting for.
 
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use crate::text::{Text, words};
 /// A job that is younger than this has only just been requested, and is not stuck yet.
 const MIN_AGE: Duration = Duration::from_secs(1);
 
-/// The number of processes that hold up a job for which a report gives details.
+/// The number of holders that a report describes in detail.
 const MAX_DESCRIBED_HOLDERS: usize = 4;
 
 /// The length at which a command line is cut off in a message.
@@ -31,8 +32,9 @@ impl PendingJob {
     }
 }
 
-/// Has the facts read that describe the processes which hold up the job, so that their wording
-/// needs only the `Host`.
+/// Asks for the facts about the holders only so that they get read. The report later takes them
+/// straight from the `Host`. They are mere details, so one that cannot be read does not make the
+/// answer incomplete.
 pub fn prefetch_holders(inquiry: &Inquiry, progress: &JobProgress) {
     for pid in progress.held_by.iter().take(MAX_DESCRIBED_HOLDERS) {
         inquiry.ignoring_gaps(|| (inquiry.signal_state(*pid), inquiry.command(*pid)));

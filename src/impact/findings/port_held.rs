@@ -1,23 +1,26 @@
-//! `port-held`: a process that survives the stop holds a socket or a lock that the next run needs.
+//! The `port-held` finding: a process that survives the stop holds a socket or a lock that the next
+//! run needs.
 
 use crate::host::{Pid, UnitId};
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{argv, unitscope_on};
+use crate::output::fixes::{argv, unitscope_for_unit};
 use crate::query::Inquiry;
 use crate::query::roles::Role;
 
-/// The code for a start that would find its socket or lock taken.
+/// The finding for a start that would find its socket or lock taken.
 pub const PORT_HELD: Code = Code {
     rank: 50,
     name: "port-held",
     label: Some("won't restart"),
     severity: Severity::Critical,
-    documentation: "A process that survives the stop or the promotion holds the unit's listening \
-        socket or lock, so the new run cannot take it. End the holder, since a move does not \
-        help.",
+    documentation: "A process that survives the unit's stop, or a daemon's promotion to a service, \
+        holds a listening socket or a lock that the new run needs. End that process. Moving it to \
+        another unit does not help.",
 };
 
-/// Returns the finding. Its fix is `reap` if all holders are leftovers in the unit itself.
+/// Returns the finding for the processes that hold the socket or lock. If all of them are
+/// leftovers, which remain in the unit from an earlier run, the fix is to end them with `unitscope
+/// reap`.
 pub(super) fn finding(
     inquiry: &Inquiry,
     unit: &UnitId,
@@ -30,7 +33,9 @@ pub(super) fn finding(
             .to_owned()]);
     let members = inquiry.host.members(unit);
     if holders.iter().all(|pid| inquiry.role(*pid) == Role::Leftover && members.contains(pid)) {
-        finding.fix_command([unitscope_on(inquiry.host, "reap", unit), argv("", holders)].concat())
+        finding.fix_command(
+            [unitscope_for_unit(inquiry.host, "reap", unit), argv("", holders)].concat(),
+        )
     } else {
         finding
             .advice("End the holder too, or restart it so that it lets go. A move does not help.")

@@ -1,25 +1,27 @@
-//! `protection-broken`: a service is protected, but its companion unit would not rescue the
-//! service's orphans.
+//! The `protection-broken` finding: the protection that `unitscope protect` installed for a service
+//! does not work. This file also words the flaws that cause that.
 //!
-//! `unitscope protect` installs the companion, whose ExecStop runs unitscope as root before each
-//! stop of the service. This file also words the flaws that keep a companion from working.
+//! The protection is a *companion* unit, whose ExecStop runs unitscope as root before each stop of
+//! the service. That *rescues* the service's *orphans*, the processes in its cgroup that no longer
+//! descend from its main process, by moving them into scopes of their own.
 
 use crate::host::{Edge, UnitFiles, UnitId, outlasts_reboot};
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{promote, unitscope_on};
+use crate::output::fixes::{promote, unitscope_for_unit};
 use crate::query::protection::{self, Protection, ProtectionFlaw};
 use crate::query::{Inquiry, strays};
 use crate::text::{Text, shell_word};
 
-/// The code for a protection that does not work, or is about to end.
+/// The finding for a protection that does not work, or is about to end.
 pub const PROTECTION_BROKEN: Code = Code {
     rank: 110,
     name: "protection-broken",
     label: Some("unprotected"),
     severity: Severity::Warning,
-    documentation: "A running service is protected, but its next stop would rescue nobody, or \
-        would be the last stop that does. Mend the flaw that the message names, usually by \
-        running `protect` again. `check` reports this too.",
+    documentation: "`unitscope protect` was run for this service, so that its detached processes \
+        are moved to safety before each stop. But the next stop would move nothing, or would be \
+        the last stop that does. Mend the flaw that the message names, usually by running \
+        `unitscope protect` again. `check` reports this too.",
 };
 
 /// Returns a finding if the unit runs and has a companion that is flawed, or that nothing would
@@ -48,6 +50,7 @@ pub fn finding_for_flaw(inquiry: &Inquiry, unit: &UnitId, flaw: &ProtectionFlaw)
         format!("{unit} is protected, but no orphan would be rescued: {}.", describe_flaw(flaw));
     let finding = Finding::new(PROTECTION_BROKEN, unit, message);
     match flaw {
+        // Protecting the unit again would cure neither of these two flaws.
         ProtectionFlaw::Filtered(_) => {
             let first_step = strays::stray_roots(inquiry, unit)
                 .first()
@@ -94,10 +97,12 @@ pub fn describe_program_flaw(inquiry: &Inquiry, path: &Text) -> Option<String> {
 /// Returns the command that protects the unit, or `None` if `protect` would refuse.
 pub(super) fn protect_command(inquiry: &Inquiry, unit: &UnitId) -> Option<Vec<Text>> {
     let can_have_companion = unit.companion().is_some();
+    // The command is only a suggestion, so a fact that cannot be read does not make the answer
+    // incomplete.
     if !can_have_companion || inquiry.ignoring_gaps(|| is_protection_refused(inquiry, unit)) {
         return None;
     }
-    Some(unitscope_on(inquiry.host, "protect", unit))
+    Some(unitscope_for_unit(inquiry.host, "protect", unit))
 }
 
 /// Returns whether the unit is transient, or a companion could not rely on the running unitscope.

@@ -1,12 +1,12 @@
-//! `refused`: systemd would reject the job.
+//! The `refused` finding: systemd would reject the job.
 
 use crate::forecast::effects::NamedUnit;
 use crate::host::Host;
 use crate::impact::wording::job::refusal_sentence;
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::systemctl_on;
+use crate::output::fixes::systemctl_for_unit;
 
-/// The code for a job that systemd would reject.
+/// The finding for a job that systemd would reject.
 pub const REFUSED: Code = Code {
     rank: 100,
     name: "refused",
@@ -20,5 +20,5 @@ pub const REFUSED: Code = Code {
 pub fn check(host: &Host, named: &NamedUnit) -> Option<Finding> {
     let unit = &named.unit;
     let message = refusal_sentence(named, unit)? + ".";
-    Some(Finding::new(REFUSED, unit, message).fix_command(systemctl_on(host, "status", unit)))
+    Some(Finding::new(REFUSED, unit, message).fix_command(systemctl_for_unit(host, "status", unit)))
 }

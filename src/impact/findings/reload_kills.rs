@@ -1,24 +1,24 @@
-//! `reload-kills`: the signal that a reload sends ends a main process.
+//! The `reload-kills` finding: the signal that a reload sends ends a main process.
 
 use crate::forecast::affected::AffectedUnits;
 use crate::forecast::direct_effects::{DirectEffect, FatalEffect, PossiblyFatalEffect};
 use crate::host::{Pid, UnitId};
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::unitscope_on;
+use crate::output::fixes::unitscope_for_unit;
 use crate::query::Inquiry;
 use crate::query::roles::Role;
 use crate::text::words;
 
-/// The code for a reload that is fatal to the main process.
+/// The finding for a reload that is fatal to the main process.
 pub const RELOAD_KILLS: Code = Code {
     rank: 230,
     name: "reload-kills",
     label: Some("reload kills"),
     severity: Severity::Warning,
-    documentation: "The reload's signal is fatal to the main process, or its kind of program is \
-        known to exit on that signal. Restart the unit instead, and correct ExecReload. This is \
-        critical in the forecast of a reload. `check` reports it too, with the second case as \
-        info for a package's unit.",
+    documentation: "A reload sends a signal that is fatal to the service's main process, or on \
+        which that kind of program is known to exit. Restart the service instead, and correct \
+        ExecReload. This is critical in the forecast of a reload. `check` reports it as a warning, \
+        or as info if the program is only known to exit and the unit comes from a package.",
 };
 
 /// Returns a finding for each main process that a simulated reload ends or may end. The findings
@@ -65,7 +65,7 @@ pub fn finding(
             "systemd counts death by {signal} as success, so Restart=on-failure does not apply."
         ));
     }
-    let restart = words::shell_line(&unitscope_on(inquiry.host, "restart", unit));
+    let restart = words::shell_line(&unitscope_for_unit(inquiry.host, "restart", unit));
     Some(finding.advice(format!(
         "Use `{restart}` instead. For good, remove ExecReload=, or have it send a signal that the \
          program handles."

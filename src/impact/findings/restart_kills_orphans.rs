@@ -1,4 +1,10 @@
-//! `restart-kills-orphans`: a stop ends processes only because they are in the unit's cgroup.
+//! The `restart-kills-orphans` finding: a stop ends processes only because they are in the unit's
+//! cgroup. They are *orphans*, which no longer descend from the main process, or *leftovers* from
+//! an earlier run. A tree of them is represented by its root, the topmost process.
+//!
+//! The finding suggests three commands. `move` puts the processes into a scope of their own,
+//! `promote` turns one into a service, and `protect` installs a *companion* unit that moves them
+//! out before every stop.
 
 use std::collections::BTreeMap;
 
@@ -9,15 +15,18 @@ use crate::output::fixes::{promote, unitscope};
 use crate::query::{Inquiry, detachment, protection, strays};
 use crate::text::words;
 
-/// The code for a stop that ends orphans or leftovers which are worth saving.
+/// The finding for a stop that ends orphans or leftovers which are worth saving.
 pub const RESTART_KILLS_ORPHANS: Code = Code {
     rank: 10,
     name: "restart-kills-orphans",
     label: None,
     severity: Severity::Critical,
-    documentation: "The job ends orphans, or leftovers that are not duplicates, because they are \
-        in the unit's cgroup. A key agent does not count, nor does a wrapper that the main \
-        process descends from. Move the processes out first, or protect the unit.",
+    documentation: "A stop or restart would end processes only because they are in the unit's \
+        cgroup. They are orphans, such as a daemon that was started with nohup, or leftovers from \
+        an earlier run. Save them first with `unitscope move`, or have every stop do so with \
+        `unitscope protect`. Three kinds of process are not reported: an old copy of the unit's \
+        own daemon, a key agent such as ssh-agent, and a wrapper that the main process descends \
+        from.",
 };
 
 /// Returns one finding for each unit that holds some of the `victims`, which are the roots of the
@@ -40,16 +49,16 @@ pub fn finding(inquiry: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> 
         words::singular_or_plural(roots, "it is", "they are"),
         unit.name()
     );
-    let origins =
-        words::group_by_key(roots.iter().map(|pid| (describe_origin(inquiry, *pid), *pid)))
+    let ancestries =
+        words::group_by_key(roots.iter().map(|pid| (describe_ancestry(inquiry, *pid), *pid)))
             .into_iter()
-            .map(|(origin, pids)| format!("{}: {origin}.", inquiry.all_labels(&pids)));
+            .map(|(ancestry, pids)| format!("{}: {ancestry}.", inquiry.all_labels(&pids)));
 
     let first_root = roots.first().copied().unwrap_or_default();
     let name = strays::service_name_for(inquiry, first_root);
     let finding = Finding::new(RESTART_KILLS_ORPHANS, unit, message)
         .pids(roots.iter().copied())
-        .evidence(origins)
+        .evidence(ancestries)
         .fix_command(unitscope(inquiry.host, "move", roots))
         .advice(format!(
             "For good, give it a service (`{}`), or replace `nohup COMMAND &` with `systemd-run \
@@ -61,7 +70,7 @@ pub fn finding(inquiry: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> 
 }
 
 /// Returns the process's role, the way in which it was started, and its parent's PID.
-fn describe_origin(inquiry: &Inquiry, pid: Pid) -> String {
+fn describe_ancestry(inquiry: &Inquiry, pid: Pid) -> String {
     let parent = inquiry.host.stat(pid).map_or(0, |stat| stat.ppid);
     let role = inquiry.role(pid);
     let (detachment, _) = detachment::how_started(inquiry, pid);
@@ -71,6 +80,7 @@ fn describe_origin(inquiry: &Inquiry, pid: Pid) -> String {
 /// Adds the ways to change the unit, so that no later stop ends its orphans.
 fn with_advice_on_unit(inquiry: &Inquiry, unit: &UnitId, finding: Finding) -> Finding {
     match protect_command(inquiry, unit) {
+        // The unit is protected already, and `protection-broken` reports any flaw in that.
         Some(_) if protection::listed_companion(inquiry, unit).is_some() => finding,
         Some(protect) => finding.advice(format!(
             "With `{}`, every stop moves the orphans out first. KillMode=process would also spare \

@@ -1,22 +1,23 @@
-//! `run-in-progress`: the job cuts off a oneshot service in the middle of its run.
+//! The `run-in-progress` finding: the job cuts off a oneshot service in the middle of its run.
 
 use crate::forecast::affected::AffectedUnit;
 use crate::host::{ActiveState, UnitKind};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::query::Inquiry;
 
-/// The code for a job that interrupts a oneshot.
+/// The finding for a job that interrupts a oneshot.
 pub const RUN_IN_PROGRESS: Code = Code {
     rank: 140,
     name: "run-in-progress",
     label: None,
     severity: Severity::Warning,
-    documentation: "The job cuts off a oneshot in mid-run. The remaining steps are left undone, \
-        and a restart begins again at the first step. Wait until the run has finished.",
+    documentation: "The job would stop a oneshot service in the middle of its run. The remaining \
+        steps are left undone, and a restart begins again at the first step. Wait until the run \
+        has finished.",
 };
 
-/// Returns a finding if the event stops a service that is no daemon and is still running its
-/// commands. `occasion` names the event, as in "restart of a.service".
+/// Returns a finding if the simulated event stops a oneshot that is still running its commands.
+/// `occasion` names the event, as in "restart of a.service".
 pub fn check(inquiry: &Inquiry, affected: &AffectedUnit, occasion: &str) -> Option<Finding> {
     let unit = &affected.unit;
     let state = inquiry.state(unit)?;

@@ -1,4 +1,5 @@
-//! `slow-stop`: a stop, or the end of a shutdown, has to wait for a timeout.
+//! The `slow-stop` finding: a stop, or the end of a shutdown, has to wait for a timeout. The
+//! *holders* are the processes that systemd waits for.
 
 use std::time::Duration;
 
@@ -9,14 +10,15 @@ use crate::output::finding::{Code, Finding, Severity};
 use crate::query::Inquiry;
 use crate::text::words;
 
-/// The code for a stop that lasts until its timeout.
+/// The finding for a stop that lasts until its timeout.
 pub const SLOW_STOP: Code = Code {
     rank: 130,
     name: "slow-stop",
     label: None,
     severity: Severity::Warning,
-    documentation: "A stop, a shutdown or a promotion waits for a timeout, because a process \
-        ignores its signal or gets none. Move or end that process first.",
+    documentation: "A stop or a shutdown has to wait for a timeout, because a process ignores its \
+        signal or is sent none. `unitscope promote` reports this for the daemon that it has to \
+        stop. Move or end that process first.",
 };
 
 /// Returns a finding if the unit's simulated stop waits for a timeout, or never ends.
@@ -24,6 +26,7 @@ pub fn check(inquiry: &Inquiry, affected: &AffectedUnit) -> Option<Finding> {
     let stop = affected.stop.as_ref()?;
     let holders = stop.held_up_by()?;
 
+    // A holder ignores the first signal that it is sent, unless that signal is what kills it.
     let ignored_signal =
         stop.processes.iter().filter(|process| holders.contains(&process.pid)).find_map(
             |process| {

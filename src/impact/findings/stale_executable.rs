@@ -1,6 +1,9 @@
-//! `stale-executable`: processes still run code that has been replaced on disk.
+//! The `stale-executable` finding: processes still run code that has been replaced on disk.
 //!
-//! `unitscope check` and the `--stale` option both build their findings from the functions here.
+//! `unitscope check` and the `--stale` option, which selects the services to restart after an
+//! upgrade, both build their findings from the functions here. A *stray* is a process that has
+//! detached from its service or remains from an earlier run, so that a restart does not bring it
+//! back. A *note* is a finding of severity info.
 
 use std::iter;
 
@@ -8,26 +11,28 @@ use super::start_fix::fix_by_starting;
 use crate::host::{Host, Manager, Pid, UnitId, UnitKind};
 use crate::impact::old_code::{EssentialService, OldCode, find_old_code};
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{as_root, systemctl, unitscope, unitscope_on};
+use crate::output::fixes::{as_root, systemctl, unitscope, unitscope_for_unit};
 use crate::query::{Inquiry, program_behaviour};
 use crate::text::words;
 
-/// The code for a process that runs old code after an upgrade.
+/// The finding for a process that runs old code after an upgrade.
 pub const STALE_EXECUTABLE: Code = Code {
     rank: 320,
     name: "stale-executable",
     label: Some("old code"),
     severity: Severity::Warning,
-    documentation: "A process's executable or script changed after it started, or its path now \
-        leads to another file. Restart the unit to load the new code. A script is judged by its \
-        ctime, so a `chmod` counts too. A replaced library is info; `--stale` reads every \
-        process's libraries, and `check` only those of each tree's root.",
+    documentation: "A process still runs old code: its executable or script changed after it \
+        started, or the path that it was started by now leads to another file. Restart the unit to \
+        load the new code. A script is judged by its ctime, so a `chmod` counts as a change. A \
+        replaced library is only info. `--stale` examines the libraries of every process, and \
+        `check` only those of the topmost process in each tree.",
 };
 
 /// The processes whose libraries are compared with the files on disk, which is the costly part of
 /// looking for old code.
 #[derive(Clone, Copy, PartialEq)]
 pub enum LibraryScan {
+    /// Only the topmost process of each tree in the unit.
     TreeRoots,
     EveryProcess,
 }
@@ -109,7 +114,7 @@ pub fn with_fix(inquiry: &Inquiry, unit: &UnitId, finding: Finding) -> Finding {
     } else if let Some(service) = EssentialService::from_unit(unit) {
         finding.advice(format!("Leave it running: {}.", restart_harm(service)))
     } else {
-        let restart = unitscope_on(inquiry.host, "restart", unit);
+        let restart = unitscope_for_unit(inquiry.host, "restart", unit);
         fix_by_starting(inquiry, finding, unit, restart).advice("A reload does not load new code.")
     }
 }
@@ -128,7 +133,8 @@ pub fn check_systemd(inquiry: &Inquiry) -> Option<Finding> {
     Some(finding.only_info())
 }
 
-/// Returns a note if a newer kernel has been installed, or a package has asked for a reboot.
+/// Returns a note if a newer kernel has been installed, or a package has asked for a reboot. This
+/// is only a hint, so a fact that cannot be read does not make the answer incomplete.
 pub fn check_pending_reboot(inquiry: &Inquiry) -> Option<Finding> {
     let boot = inquiry.ignoring_gaps(|| inquiry.boot(Manager::System));
     let cause = if let Some(installed) = boot.and_then(|boot| boot.new_kernel.as_ref()) {
@@ -149,10 +155,10 @@ pub fn is_cured_by_restart(host: &Host, finding: &Finding) -> bool {
         && finding
             .unit
             .as_ref()
-            .is_some_and(|unit| finding.fix_argv == Some(unitscope_on(host, "restart", unit)))
+            .is_some_and(|unit| finding.fix_argv == Some(unitscope_for_unit(host, "restart", unit)))
 }
 
-/// Returns whether all of the finding's processes are strays, which means orphans or leftovers.
+/// Returns whether all of the finding's processes are strays.
 pub fn is_only_in_strays(inquiry: &Inquiry, finding: &Finding) -> bool {
     finding.pids.iter().all(|pid| inquiry.role(*pid).is_stray())
 }

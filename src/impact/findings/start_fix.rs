@@ -7,18 +7,20 @@ use crate::forecast::transaction::JobRejection;
 use crate::host::UnitId;
 use crate::impact::wording::{job, start};
 use crate::output::finding::Finding;
-use crate::output::fixes::unitscope_on;
+use crate::output::fixes::unitscope_for_unit;
 use crate::query::Inquiry;
 use crate::text::Text;
 
-/// Gives the finding `command`, which starts or restarts the unit. If the start would fail, the
-/// finding instead gets advice that says why.
+/// Gives the finding the fix `command`, which starts or restarts the unit. If a simulated restart
+/// shows that the start would fail, the finding instead gets advice that says why.
 pub fn fix_by_starting(
     inquiry: &Inquiry,
     finding: Finding,
     unit: &UnitId,
     command: Vec<Text>,
 ) -> Finding {
+    // The simulation only improves the fix, so a fact that it cannot read does not make the answer
+    // incomplete.
     let cause = match inquiry.ignoring_gaps(|| simulate_restart(inquiry, unit)) {
         // These rejections concern the stop half of a restart, and a stopped unit needs no stop.
         (Some(JobRejection::RefuseManualStop | JobRejection::Frozen), _)
@@ -32,7 +34,7 @@ pub fn fix_by_starting(
         }
         // systemd would refuse the command, while unitscope resets the start counter first.
         (None, ComesBack::Unknown(Uncertainty::StartMayFail(StartDoubt::StartLimitSpent(_)))) => {
-            return finding.fix_command(unitscope_on(inquiry.host, "restart", unit));
+            return finding.fix_command(unitscope_for_unit(inquiry.host, "restart", unit));
         }
         (None, _) => return finding.fix_command(command),
     };

@@ -1,4 +1,5 @@
-//! `waits-for-itself`: a job is deadlocked with a `systemctl` that runs inside the job's own unit.
+//! The `waits-for-itself` finding: a job is deadlocked with a `systemctl` that runs inside the
+//! job's own unit.
 
 use std::iter;
 
@@ -9,15 +10,16 @@ use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::as_root;
 use crate::query::Inquiry;
 
-/// The code for a job that waits for a command which waits for the job.
+/// The finding for a job that waits for a command which waits for the job.
 pub const WAITS_FOR_ITSELF: Code = Code {
     rank: 170,
     name: "waits-for-itself",
     label: Some("deadlock"),
     severity: Severity::Warning,
-    documentation: "A `systemctl` inside the unit waits for the unit's job, or for a job queued \
-        behind it, while that job waits for the `systemctl` to end. Kill the `systemctl`, and \
-        use `--no-block` next time. `check` reports this too.",
+    documentation: "A `systemctl` that runs inside the unit waits for the unit's job, or for a job \
+        queued behind it. That job in turn waits for the `systemctl` to end, so neither makes \
+        progress. Kill the `systemctl`, and use `systemctl --no-block` next time. `check` reports \
+        this too.",
 };
 
 /// Returns a finding if a command inside the unit waits for the unit's running job, and the job
@@ -28,6 +30,7 @@ pub fn check(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Option<Findi
     let inner_waiters: Vec<Pid> =
         job.waiters.iter().copied().filter(|pid| descends_from_unit(inquiry, *pid, unit)).collect();
     let first_waiter = *inner_waiters.first()?;
+    // A job that is still queued behind other jobs has no sub-state.
     let is_running = progress.sub_state.is_some();
     let is_held_by_waiter = inner_waiters
         .iter()
@@ -64,6 +67,7 @@ pub fn check(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Option<Findi
 
 /// Returns whether the process, or one of its ancestors below the service manager, is in the unit.
 fn descends_from_unit(inquiry: &Inquiry, pid: Pid, unit: &UnitId) -> bool {
+    // The members, which are the processes in the unit's cgroup, are sorted by PID.
     let members = inquiry.host.members(unit);
     iter::once(pid)
         .chain(ancestors_below_manager(inquiry, pid))
