@@ -1,7 +1,11 @@
-//! The commands that change the host.
+//! The commands that change the host. Each function turns its command's arguments into a `Request`.
+//! `execute` then plans the request, asks the operator, and carries the plan out. A `Refusal` is
+//! the error that ends a command.
 //!
-//! Each function turns its command's arguments into a `Request`. `execute` then plans the request,
-//! asks the operator, and carries the plan out.
+//! An orphan is a process in a service's cgroup that no longer descends from the main process, and
+//! a leftover is a process that remains from an earlier run of its unit. To rescue a process is to
+//! move it into a new scope, so that its old unit's stop spares it. A drain is a helper process
+//! that reads a pipe in place of a reader that has died.
 
 use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
@@ -23,7 +27,7 @@ use crate::host::{Manager, Pid, UnitId};
 use crate::query::{ErrorCode, Refusal};
 use crate::text::escape;
 
-/// Runs `move`. `without_descendants` is the flag `--only`.
+/// Runs `move`, which rescues the processes `pids`. `without_descendants` is the flag `--only`.
 pub fn move_processes(
     invocation: &mut Invocation,
     pids: &[Pid],
@@ -41,7 +45,8 @@ pub fn move_processes(
     execute(invocation, &Request::Move { targets, options }, consent)
 }
 
-/// Runs `undo`. The scope's name may come with or without its ".scope".
+/// Runs `undo`, which puts the processes that were moved into a scope back into their old unit. The
+/// scope's name may come with or without its ".scope".
 pub fn undo(
     invocation: &mut Invocation,
     scope_name: &str,
@@ -56,7 +61,8 @@ pub fn undo(
     execute(invocation, &Request::Undo { scope }, consent)
 }
 
-/// Runs `restart` or `stop`, on one unit or on a batch. An empty `patterns` means `--stale`.
+/// Runs `restart` or `stop`, on one unit or on a batch of units. An empty `patterns` means
+/// `--stale`: every service that runs code which an upgrade has replaced.
 pub fn restart_or_stop(
     invocation: &mut Invocation,
     action: Action,
@@ -64,9 +70,9 @@ pub fn restart_or_stop(
     options: &JobOptions,
 ) -> Result<ExitStatus, Refusal> {
     let consent = &options.consent;
-    // A plan that asks the operator rescues by default, and any plan drains by default. Both
-    // defaults are for root alone: no other user can move a process or start a drain, and every
-    // user must still be able to act on their own units.
+    // Orphans are rescued by default only if the operator will be asked to confirm the plan, while
+    // pipes are drained by default in any case. Both defaults are for root alone: no other user can
+    // move a process or start a drain, and every user must still be able to act on their own units.
     let is_root = invocation.source.host().machine.reader_uid == 0;
     let will_prompt = !consent.yes && !consent.dry_run && io::stdin().is_terminal();
     let rescue = options.rescue || (will_prompt && is_root);
@@ -85,7 +91,7 @@ pub fn restart_or_stop(
     execute(invocation, &request, consent)
 }
 
-/// Runs `reload`.
+/// Runs `reload`, which never rescues a process or starts a drain.
 pub fn reload(
     invocation: &mut Invocation,
     unit_name: &str,
@@ -96,7 +102,8 @@ pub fn reload(
     execute(invocation, &request, consent)
 }
 
-/// Runs `reap`, on the leftovers in `pids`, on all leftovers, or by default on duplicate instances.
+/// Runs `reap`, which ends the leftovers in `pids`, or all leftovers of the unit. By default it
+/// ends only duplicate instances: the leftovers that run the same program as the current run.
 pub fn reap(
     invocation: &mut Invocation,
     unit_name: &str,
@@ -109,7 +116,7 @@ pub fn reap(
     execute(invocation, &Request::Reap { unit, targets, all: all_leftovers }, consent)
 }
 
-/// Runs `promote`.
+/// Runs `promote`, which turns a daemon that runs inside some other unit into a service of its own.
 pub fn promote(
     invocation: &mut Invocation,
     arguments: &PromoteArguments,
@@ -125,7 +132,8 @@ pub fn promote(
     execute(invocation, &request, &arguments.consent)
 }
 
-/// Runs `protect`.
+/// Runs `protect`, which installs a companion: a unit whose ExecStop rescues a service's orphans
+/// before each stop of that service.
 pub fn protect(
     invocation: &mut Invocation,
     arguments: &ProtectArguments,
@@ -134,7 +142,7 @@ pub fn protect(
     execute(invocation, &Request::Protect { unit }, &arguments.consent)
 }
 
-/// Runs `unprotect`, which also accepts a unit that is gone and has left its protection behind.
+/// Runs `unprotect`, which removes a service's companion, even if the service itself is gone.
 pub fn unprotect(
     invocation: &mut Invocation,
     arguments: &ProtectArguments,
@@ -146,7 +154,7 @@ pub fn unprotect(
     execute(invocation, &Request::Unprotect { unit }, &arguments.consent)
 }
 
-/// Returns the system unit called `name` if systemd knows its companion, the unit that protects it.
+/// Returns the system unit called `name` if the state of its companion can be read.
 ///
 /// A companion can outlast its unit, as when the unit's package is removed.
 fn find_unit_by_companion(invocation: &mut Invocation, name: &str) -> Option<UnitId> {
@@ -156,7 +164,8 @@ fn find_unit_by_companion(invocation: &mut Invocation, name: &str) -> Option<Uni
     if has_companion { Some(unit) } else { None }
 }
 
-/// Returns the target for a typed PID, which means whichever process has that PID now.
+/// Returns the target for a PID that the operator typed. Without a start time, a target means
+/// whichever process has that PID now.
 fn target(pid: Pid) -> Target {
     Target { pid, start_time: None }
 }

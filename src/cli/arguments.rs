@@ -2,6 +2,11 @@
 //!
 //! A `///` comment on a clap type, field or variant is output: it becomes `--help` and the man
 //! page. Notes for programmers are therefore in `//` comments.
+//!
+//! A finding is a warning or a note with a code and a fix, and a hazard is a finding about a plan.
+//! A surprise is a difference between the forecast and the host after an action. An orphan is a
+//! process in a service's cgroup that no longer descends from the main process, and a leftover is a
+//! process that remains from an earlier run of its unit.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -154,7 +159,7 @@ pub struct ImpactSubject {
     #[arg(long)]
     pub stale: bool,
 
-    // `Some(None)` is a bare `--logout`, which means the caller's own session.
+    // `Some(None)` is a bare `--logout`, which means the login session that unitscope runs in.
     /// The connection drops: your own, one session's, or all of a user's
     #[arg(long, value_name = "USER|SESSION", conflicts_with_all = ["action", "kill_mode"])]
     #[expect(clippy::option_option, reason = "the flag may come without a value")]
@@ -545,7 +550,8 @@ pub enum CliCommand {
         shell: Shell,
     },
 
-    // The entry points of the helper processes that unitscope starts or installs.
+    // The entry points of the helpers: copies of unitscope that an action starts in the background,
+    // or that an installed unit runs.
     #[command(hide = true, subcommand)]
     Helper(Helper),
 }

@@ -16,7 +16,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Returns the loaded units of the system manager, sorted.
 ///
-/// Devices are left out, and so are names such as "-.slice", which would be read as options.
+/// Device units are left out. So are names such as "-.slice", which unitscope would take for an
+/// option.
 pub fn unit_names() -> Vec<CompletionCandidate> {
     let mut collector = Collector::default();
     collector.connect_timeout = CONNECT_TIMEOUT;
@@ -31,7 +32,8 @@ pub fn unit_names() -> Vec<CompletionCandidate> {
     units.iter().map(|unit| CompletionCandidate::new(unit.name())).collect()
 }
 
-/// Returns the scopes that have a record of a rescue, which are those that `undo` takes.
+/// Returns the scopes that `unitscope undo` accepts: those into which unitscope has moved
+/// processes, and for which it has recorded the unit that each process came from.
 pub fn scope_names() -> Vec<CompletionCandidate> {
     let scopes = rescues::read_all().unwrap_or_default().into_keys();
     scopes.map(|scope| CompletionCandidate::new(scope.name())).collect()

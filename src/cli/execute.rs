@@ -3,6 +3,10 @@
 //!
 //! The host can change while the question waits. A plan is therefore made afresh after the
 //! operator has agreed, and is carried out only if it still holds.
+//!
+//! A finding is a warning or a note about the host, with a code and a fix. A gap (`Unread`) is a
+//! fact that could not be read, which makes a plan incomplete. A plan's blocker is the reason why
+//! the plan can be shown but not carried out.
 
 use std::io;
 use std::sync::Arc;
@@ -22,13 +26,14 @@ use crate::query::{ErrorCode, Refusal, Unread};
 use crate::source::Source;
 use crate::text::json::write as write_json;
 
-/// A plan, with whatever could not be read while the plan was made.
+/// A plan, with the facts that could not be read while the plan was made.
 struct PlanWithGaps {
     plan: Plan,
     unread: Vec<Unread>,
 }
 
-/// Plans a request and, with the operator's consent, carries the plan out.
+/// Plans a request and, with the operator's consent, carries the plan out. A `Refusal` is returned
+/// only while the host is still unchanged.
 pub fn execute(
     invocation: &mut Invocation,
     request: &Request,
@@ -73,12 +78,14 @@ fn agree_on_plan(
             return Ok(shown);
         }
 
-        // A new collector holds no connection while the question waits, and no fact from before.
+        // Replacing the source closes its D-Bus connections, on which systemd would queue signals
+        // while the question waits. It also forgets every fact, so the next plan reads them afresh.
         invocation.source = Source::Live(Box::default());
         let reply = ask_to_go_ahead(&shown.plan)?;
         invocation.source.refresh();
 
         match reply {
+            // The operator wants a plan that moves no process out of the unit before the job.
             PromptReply::WithoutRescue => {
                 print_to_stderr(&[plain("")]);
                 shown = make_plan(invocation, &shown.plan.request.without_rescue())?;
@@ -109,6 +116,7 @@ fn show_plan(invocation: &Invocation, planned: &PlanWithGaps) {
     if invocation.global.json {
         print_to_stderr(&doc);
     } else {
+        // As in `carry_out`, a failure to print does not stop the action.
         let _ = terminal::print(&doc, io::stdout());
     }
     print_to_stderr(&unread_text::unread_lines(&planned.unread));
@@ -121,7 +129,8 @@ fn print_dry_run(
     consent: &ConsentOptions,
 ) -> Result<ExitStatus, Refusal> {
     let PlanWithGaps { plan, unread } = planned;
-    // Any other blocker, such as the need for root, does not fail a run that changes nothing.
+    // `Refused` means that the job itself is unacceptable, as when systemd would reject it. Any
+    // other blocker, such as the need for root, does not fail a run that changes nothing.
     let refusal = match &plan.blocker {
         Some(blocker) if blocker.code == ErrorCode::Refused => Some(blocker.clone()),
         _ if consent.yes => plan::check_allowed(plan, &consent.allow).err(),
@@ -132,7 +141,7 @@ fn print_dry_run(
         || {
             let host = invocation.source.host();
             let body = actions::report::action_json(host, plan, None, unread.is_empty());
-            let error = refusal.as_ref().map(|error| json::error(error, false));
+            let error = refusal.as_ref().map(|error| json::error(error, /* changed */ false));
             json::merged(body, error.unwrap_or_default())
         },
         || plan_text(invocation, planned),
@@ -155,6 +164,7 @@ fn carry_out(
     let PlanWithGaps { plan, mut unread } = agreed;
     // The JSON describes the plan's processes, which the action may end or move.
     let host_before = invocation.source.host().clone();
+    // `execute` has already refused a snapshot as read-only, so the source is live.
     let Source::Live(collector) = &mut invocation.source else {
         return ExitStatus::Failed;
     };
@@ -183,6 +193,7 @@ fn carry_out(
         print_error(error);
         ExitStatus::Failed
     } else if result.fell_short || !result.surprises.is_empty() {
+        // The action ran, but its outcome differs from the request or from the forecast.
         ExitStatus::Warned
     } else {
         ExitStatus::from_findings(&plan.findings, &consent.ignore, &unread)

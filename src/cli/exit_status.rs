@@ -1,4 +1,7 @@
 //! The exit statuses, which mean the same for every command.
+//!
+//! A finding is a warning or a note about the host, with a code and a fix. Each `Unread` is a fact
+//! that could not be read.
 
 use super::arguments::IgnoreOptions;
 use crate::output::finding::Finding;
@@ -18,7 +21,8 @@ pub enum ExitStatus {
 }
 
 impl ExitStatus {
-    /// Returns the status of an answer with findings. A warning outranks an incomplete answer.
+    /// Returns the status of an answer with findings, leaving out the codes that `--ignore` names.
+    /// A warning outranks an incomplete answer.
     pub fn from_findings(findings: &[Finding], ignore: &IgnoreOptions, unread: &[Unread]) -> Self {
         let has_warning = findings
             .iter()
@@ -26,7 +30,7 @@ impl ExitStatus {
         if has_warning { Self::Warned } else { Self::from_unread(unread) }
     }
 
-    /// Returns the status of an answer that warns of nothing, and is either complete or not.
+    /// Returns the status of an answer that has no warning: `Incomplete` if any fact was unread.
     pub fn from_unread(unread: &[Unread]) -> Self {
         if unread.is_empty() { Self::Clear } else { Self::Incomplete }
     }

@@ -1,4 +1,8 @@
-//! The `impact` command: chooses the kind of forecast that the arguments ask for, and prints it.
+//! The `impact` command, which forecasts what an event such as a restart, a logout or a reboot
+//! would do to the host's units and processes. It changes nothing.
+//!
+//! This file chooses the kind of forecast that the arguments ask for, and prints it. The forecast's
+//! findings (its warnings) and the facts that could not be read (`unread`) decide the exit status.
 
 use super::arguments::{IgnoreOptions, ImpactArguments};
 use super::exit_status::ExitStatus;
@@ -28,6 +32,7 @@ pub fn run(
     }
 }
 
+/// Forecasts `--action` on the one unit called `name`.
 fn forecast_unit(
     invocation: &mut Invocation,
     arguments: &ImpactArguments,
@@ -40,7 +45,7 @@ fn forecast_unit(
             format!("{unit} has no KillMode; each unit that it reaches has its own"),
         ));
     }
-    // A restart of reboot.target, poweroff.target or their like takes the host down.
+    // A restart of a target such as reboot.target or poweroff.target takes the host down.
     if unit.is_shutdown_target() && arguments.action == Action::Restart {
         return forecast_reboot(invocation, arguments, Some(&unit));
     }
@@ -50,7 +55,8 @@ fn forecast_unit(
     print_forecast(invocation, &answer.value, &answer.unread, &arguments.ignore)
 }
 
-/// Forecasts the logout of a user or of a session, or of the caller's own session for `None`.
+/// Forecasts the logout of a user or of a session. `None` means the login session that unitscope
+/// runs in.
 fn forecast_logout(
     invocation: &mut Invocation,
     arguments: &ImpactArguments,
@@ -75,7 +81,8 @@ fn print_forecast(
     Ok(ExitStatus::from_findings(&forecast.findings, ignore, unread))
 }
 
-/// Forecasts the same action on several units, on those that match a pattern, or on `--stale`.
+/// Forecasts the same action on several units: those that are named, those that match a pattern, or
+/// with `--stale` the services that run code which an upgrade has replaced.
 fn forecast_batch(
     invocation: &mut Invocation,
     arguments: &ImpactArguments,

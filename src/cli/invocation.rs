@@ -1,5 +1,8 @@
 //! What the commands about a host share: opening the host, finding the units that the operator
 //! named, and printing an answer as text or as JSON.
+//!
+//! `Source::ask` runs an analysis, and reads the facts that the analysis needs. Its `unread` lists
+//! the facts that could not be read. A `Refusal` is the error that ends a command.
 
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -25,18 +28,20 @@ pub struct Invocation<'a> {
 }
 
 impl<'a> Invocation<'a> {
-    /// Loads the snapshot that `--demo` or `--from` names, or else takes the live host, unscanned.
+    /// Loads the snapshot (a host saved to a file) that `--demo` or `--from` names. Without either
+    /// option the source is the live host, of which nothing has been read yet.
     pub fn open(global: &'a GlobalOptions) -> Result<Self, Refusal> {
-        let (loaded, origin) = match global.from.as_deref() {
-            _ if global.demo => (snapshot::read(snapshot::DEMO), "demo".to_owned()),
-            Some(path) if is_standard_stream(path) => {
+        let (loaded, input_name) = match (global.demo, global.from.as_deref()) {
+            (true, _) => (snapshot::read(snapshot::DEMO), "demo".to_owned()),
+            (false, Some(path)) if is_standard_stream(path) => {
                 (snapshot::read(io::stdin().lock()), "standard input".to_owned())
             }
-            Some(path) => (snapshot::read_file(path), Text::from(path).to_string()),
-            None => return Ok(Self { global, source: Source::Live(Box::default()) }),
+            (false, Some(path)) => (snapshot::read_file(path), Text::from(path).to_string()),
+            (false, None) => return Ok(Self { global, source: Source::Live(Box::default()) }),
         };
-        let host = loaded
-            .map_err(|error| Refusal::new(ErrorCode::BadSnapshot, format!("{origin}: {error}")))?;
+        let host = loaded.map_err(|error| {
+            Refusal::new(ErrorCode::BadSnapshot, format!("{input_name}: {error}"))
+        })?;
         let kind = if global.demo { "demo" } else { "snapshot" };
         Ok(Self { global, source: Source::Saved(Box::new(host), kind.into()) })
     }
@@ -60,9 +65,11 @@ impl<'a> Invocation<'a> {
         self.source.ask(|inquiry| names::resolve(inquiry, manager, name)).value
     }
 
-    /// Returns the units of a batch, from the names and patterns that the operator typed.
+    /// Returns the units of a batch (a command on several units), from the names and patterns that
+    /// the operator typed.
     ///
-    /// An empty list means `--stale`, since clap accepts no other batch without a name.
+    /// An empty list means `--stale`, the services that run code which an upgrade has replaced.
+    /// clap accepts no other batch without a name.
     pub fn select_units(&mut self, patterns: &[String]) -> Result<UnitSelection, Refusal> {
         let manager = self.manager()?;
         if patterns.is_empty() {
@@ -101,7 +108,7 @@ impl<'a> Invocation<'a> {
 
 /// Returns the name that the operator typed, if there is exactly one and it is not a pattern.
 ///
-/// Any other list of names makes a batch, even a pattern that matches a single unit.
+/// Any other list is handled as a batch of units, even a pattern that matches a single unit.
 pub fn single_unit_name(patterns: &[String]) -> Option<&str> {
     match patterns {
         [name] if !names::is_pattern(name) => Some(name),

@@ -1,6 +1,7 @@
-//! The man page, generated in roff from the definitions of the command line.
+//! The man page, generated in roff from the clap definitions of the command line.
 //!
-//! clap_mangen makes a separate page for each command. This file joins those into a single page.
+//! clap_mangen makes a separate page for each command. This file joins those pages into one. In
+//! roff, `.SH` begins a section, `.SS` a subsection, `.PP` a paragraph and `.TP` an item of a list.
 
 use std::io::{self, Write};
 
@@ -54,8 +55,9 @@ fn write_command_subsection(command: &Command, output: &mut dyn Write) -> io::Re
     page.render_options_section(&mut roff)?;
 
     writeln!(output, ".SS {name}")?;
-    // Each rendered section defines the apostrophe (`Aq`) again, which is dropped here. A section
-    // heading would end the subsection, so each becomes a paragraph break.
+    // clap_mangen begins each section by defining a roff string for the apostrophe (`.ds Aq`). The
+    // page has that definition already, so the repeats are dropped. A section heading would end
+    // this subsection, so each heading becomes a paragraph break.
     for line in String::from_utf8_lossy(&roff).lines().filter(|line| !line.contains(".ds Aq")) {
         writeln!(output, "{}", if line.starts_with(".SH") { ".PP" } else { line })?;
     }
@@ -65,5 +67,7 @@ fn write_command_subsection(command: &Command, output: &mut dyn Write) -> io::Re
 /// Writes a command's example and exit statuses, with their line breaks kept.
 fn write_after_help(command: &Command, output: &mut dyn Write) -> io::Result<()> {
     let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    // roff keeps the line breaks between `.nf` and `.fi`. It may typeset a bare `-` as a hyphen,
+    // which could not be pasted into a shell.
     writeln!(output, ".PP\n.nf\n{}\n.fi", text.replace('-', "\\-"))
 }

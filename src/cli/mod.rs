@@ -1,11 +1,12 @@
 //! The command line: from the arguments to an exit status.
 //!
-//! This file parses the `arguments` and dispatches. Most commands need a host, live or from a
-//! snapshot, which an `Invocation` holds. `queries` and `impact` answer questions about that host.
-//! `actions` turns each command that changes the host into a request, which `execute` plans and
-//! carries out after the `prompt`. `man_page` and `completions` need no host.
+//! This file parses the `arguments` and dispatches. Most commands need a host, which an
+//! `Invocation` holds: the live host, or a snapshot of a host that `record_snapshot` has read in
+//! full. `queries` and `impact` answer questions about that host. `actions` turns each command that
+//! changes the host into a request, which `execute` plans and carries out after the `prompt`.
+//! `man_page` and `completions` need no host.
 //!
-//! A command returns an `ExitStatus`, or a `Refusal` that `main` prints.
+//! A command returns an `ExitStatus`, or an error of the type `Refusal`, which `main` prints.
 
 mod actions;
 mod arguments;
@@ -55,7 +56,9 @@ pub fn main() -> ExitCode {
     let status = result.unwrap_or_else(|error| {
         print_error(&error);
         if wants_json {
-            let answer = json::envelope(&host_name(), &[], json::error(&error, false));
+            let answer =
+                json::envelope(&host_name(), &[], json::error(&error, /* changed */ false));
+            // The error is on standard error already, so a failure to repeat it is ignored.
             let _ = write_json(io::stdout().lock(), &answer);
         }
         ExitStatus::Failed
@@ -89,6 +92,7 @@ fn run(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
             print_generated(global, |output| completions::write_script(*shell, output))
         }
         CliCommand::Watch => Err(watch(global)),
+        // A helper is a copy of unitscope that an action or an installed unit has started.
         CliCommand::Helper(helper) => match helper.run() {
             Ok(()) => Ok(ExitStatus::Clear),
             Err(error) => Err(Refusal::new(ErrorCode::Helper, io_error_text(&error))),
@@ -113,7 +117,7 @@ fn run_without_command(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
     Ok(ExitStatus::Clear)
 }
 
-/// Runs `watch`, which returns only if it fails.
+/// Runs `watch`, which records in the journal who asks for each stop. Returns only if it fails.
 fn watch(global: &GlobalOptions) -> Refusal {
     if global.demo || global.from.is_some() {
         return Refusal::new(ErrorCode::Usage, "watch needs a live host, and not a snapshot");
@@ -164,6 +168,7 @@ fn run_on_host(mut invocation: Invocation, command: &CliCommand) -> Result<ExitS
 /// Makes the first scan of a live host, no more thoroughly than the command needs.
 fn scan_for(command: &CliCommand, source: &mut Source) {
     if let Source::Live(collector) = source {
+        // The purpose decides only which facts the scan reads in advance.
         collector.purpose = match command {
             CliCommand::Tree { unit: None } => ScanPurpose::WholeTree,
             _ if command.is_single_scan() => ScanPurpose::OneAnswer,
@@ -171,6 +176,7 @@ fn scan_for(command: &CliCommand, source: &mut Source) {
         };
     }
     match command {
+        // These commands forecast nothing, so the processes that cgroupfs lists are enough.
         CliCommand::Tree { .. } | CliCommand::Why { .. } => source.refresh_for_listing(),
         _ => source.refresh(),
     }

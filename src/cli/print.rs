@@ -37,7 +37,8 @@ pub fn check_written(result: io::Result<()>) -> Result<(), Refusal> {
     }
 }
 
-/// Prints what `generate` writes, such as the man page: unchanged, or as the `text` key of JSON.
+/// Prints the text that `generate` writes, such as the man page. With `--json`, the text becomes
+/// the value of the key `text`.
 pub fn print_generated(
     global: &GlobalOptions,
     generate: impl FnOnce(&mut dyn Write) -> io::Result<()>,

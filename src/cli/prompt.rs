@@ -1,4 +1,8 @@
 //! The question on the terminal with which the operator agrees to a plan.
+//!
+//! Before a restart or a stop, a plan may rescue the unit's orphans: it moves the daemons that no
+//! longer descend from the main process into new scopes, where the job spares them. A critical
+//! finding is the most severe kind of warning about a plan.
 
 use std::io::{self, IsTerminal, Write};
 
@@ -14,7 +18,7 @@ use crate::text::words;
 pub enum PromptReply {
     /// The operator agrees to the plan as it was shown.
     GoAhead,
-    /// The operator wants to see the plan that rescues no orphan.
+    /// The operator wants to see a plan for the same job that leaves the orphans in the unit.
     WithoutRescue,
 }
 
@@ -48,7 +52,8 @@ fn confirm_critical_findings(plan: &Plan) -> bool {
     read_answer(&format!("This is critical: {codes}. Type yes to go ahead anyway: ")) == "yes"
 }
 
-/// Prints a question, and returns the answer trimmed and in lower case. A failure gives "".
+/// Prints a question, and returns the answer trimmed and in lower case. An I/O error gives an empty
+/// answer, which declines.
 fn read_answer(question: &str) -> String {
     // Whatever was typed before the question appeared is not an answer to the question.
     let _ = tcflush(io::stdin(), QueueSelector::IFlush);

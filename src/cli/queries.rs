@@ -1,7 +1,8 @@
 //! The commands that read the host and change nothing, other than `impact`.
 //!
-//! Each resolves its arguments, asks the host one question, and prints the answer. On a live host,
+//! Each function resolves its arguments, analyses the host, and prints the answer. On a live host,
 //! `Source::ask` runs its closure again and again, until every fact that the closure uses is read.
+//! The answer's `unread` lists the facts that could not be read, which make the answer incomplete.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -36,10 +37,10 @@ pub fn tree(invocation: &mut Invocation, subject: Option<&str>) -> Result<ExitSt
     let mut named_units = None;
     if let Some(subject) = subject {
         let manager = invocation.manager()?;
-        let holders = invocation
+        let resolved = invocation
             .source
             .ask(|inquiry| names::resolve_name_pid_or_port(inquiry, manager, subject));
-        named_units = Some(holders.value?);
+        named_units = Some(resolved.value?);
     }
     let answer = invocation.source.ask(|inquiry| unit_views(inquiry, named_units.as_deref()));
 
@@ -66,20 +67,22 @@ fn unit_views(inquiry: &Inquiry, named_units: Option<&[UnitId]>) -> Vec<UnitView
         units.map(|unit| unit_view::unit_view(inquiry, &unit)).collect()
     } else {
         let units = inquiry.listed_units();
-        if !unit_view::is_ready_to_view(inquiry, &units) {
+        unit_view::prefetch_views(inquiry, &units);
+        if !inquiry.has_no_needs() {
             // Facts are still to be read, and views that were built now would be thrown away.
             return Vec::new();
         }
         units.into_iter().map(|unit| unit_view::unit_view(inquiry, unit)).collect()
     };
-    // The report takes each command line from the host, so every command line must be read.
+    // The report looks each command line up in the `Host`. Asking for it here gets it read.
     for member in views.iter().flat_map(|view| &view.members) {
         inquiry.command(member.pid);
     }
     views
 }
 
-/// Runs `orphans`.
+/// Runs `orphans`, which lists the processes that no longer descend from their service's main
+/// process, and those that remain from an earlier run of their unit.
 pub fn orphans(invocation: &mut Invocation) -> Result<ExitStatus, Refusal> {
     let answer = invocation.source.ask(tree::orphans::list_on_host);
     let host = invocation.source.host();
@@ -91,7 +94,7 @@ pub fn orphans(invocation: &mut Invocation) -> Result<ExitStatus, Refusal> {
     Ok(ExitStatus::from_unread(&answer.unread))
 }
 
-/// Runs `check`, for the whole host or for one unit.
+/// Runs `check`, which lists what is wrong with the whole host or with one unit.
 pub fn check(
     invocation: &mut Invocation,
     unit_name: Option<&str>,
@@ -103,7 +106,8 @@ pub fn check(
         Some(unit) => unit.to_string(),
         None => invocation.source.host().machine.name.to_string(),
     };
-    // The schedule is a question of its own, so that a gap in it leaves the check complete.
+    // The schedule (the unit's last result and next run) is asked for separately. If it cannot be
+    // read, the check still counts as complete.
     let schedule = invocation
         .source
         .ask(|inquiry| unit_view::unit_view(inquiry, unit.as_ref()?).schedule)
@@ -125,7 +129,7 @@ pub fn check(
     Ok(ExitStatus::from_findings(findings, ignore, &answer.unread))
 }
 
-/// Runs `why` for `subject`, which is a unit, a program or a PID.
+/// Runs `why`, which tells from the journal what ended `subject`: a unit, a program or a PID.
 pub fn why(
     invocation: &mut Invocation,
     subject: &str,
@@ -169,6 +173,7 @@ pub fn unit_file(
     with_environment: bool,
 ) -> Result<ExitStatus, Refusal> {
     let source = &mut invocation.source;
+    // The file is first made without the environment, so that a bad PID fails before that is read.
     let mut answer = source.ask(|inquiry| service_file::service_file(inquiry, pid, None));
     if with_environment && answer.value.is_ok() {
         // Environment values can be secrets, so they are read here and never stored in the host.
@@ -186,6 +191,7 @@ pub fn unit_file(
         // The file is not printed as a document, since wrapped lines could not be pasted.
         check_written(io::stdout().write_all(text.as_bytes()))?;
     }
+    // Without `--json`, the empty document leaves only the lines about unread facts to be printed.
     invocation.print_answer(&answer.unread, || json!({ "text": text }), Doc::new)?;
     Ok(ExitStatus::from_unread(&answer.unread))
 }
@@ -201,6 +207,8 @@ pub fn snapshot(
         std::thread::sleep(CPU_SAMPLE_INTERVAL);
         collector.refresh();
         unread = collector.read_for_snapshot(with_logs);
+        // Writing to a pipe can block for long, and systemd would queue signals on an unread
+        // connection.
         collector.disconnect();
     }
 

@@ -1,8 +1,8 @@
-//! Reads everything that a snapshot has to hold.
+//! Reads everything that a snapshot (a host saved to a file) has to hold.
 //!
-//! A live host is read on demand, but a snapshot cannot read more later. So before a snapshot is
-//! written, the collector reads each fact that any command could ask for. `store::snapshot` has
-//! the file's format.
+//! The `Collector` reads a fact of the live host only when an analysis asks for that fact, but a
+//! snapshot cannot read more later. So this file runs the analyses of the commands and discards
+//! their results: the point is that their facts get read. `store::snapshot` has the file's format.
 
 use std::collections::BTreeSet;
 
@@ -16,14 +16,17 @@ use crate::query::{Inquiry, Unread};
 use crate::why::manager_message::ManagerMessage;
 use crate::why::snapshot_journal;
 
-/// How often the host is asked which facts a snapshot lacks. The need for some facts shows only
-/// once the first round has read others.
+/// How many times the facts that a snapshot lacks are listed and read. Some facts are known to be
+/// needed only once the first round has read others.
 const ROUNDS: usize = 2;
 
 impl Collector {
-    /// Reads all that any command could ask for, and returns what could not be read. Unless
-    /// `keeps_log_text`, the journal's entries lose every message that no analysis reads.
+    /// Reads all that any command could ask for, and returns what could not be read.
+    ///
+    /// `keeps_log_text` is `--with-logs`. Without it, the journal's entries lose every message that
+    /// no analysis reads, since a message can hold secrets.
     pub fn read_for_snapshot(&mut self, keeps_log_text: bool) -> Vec<Unread> {
+        // Listing the units makes the collector read the system manager and each user's manager.
         self.ask(|inquiry| inquiry.listed_units().len());
         let managers: Vec<Manager> = self.host.managers.keys().copied().collect();
         for manager in managers {
@@ -42,7 +45,7 @@ impl Collector {
         unread
     }
 
-    /// Replaces all the excerpts that have been read with the single one that a snapshot keeps.
+    /// Merges the results of all journal queries into the single excerpt that a snapshot keeps.
     fn merge_journal_excerpts(&mut self, keeps_log_text: bool) {
         let recent = self.host.journal.remove(&JournalTopic::Recent).unwrap_or_default();
         let others = std::mem::take(&mut self.host.journal);
@@ -53,8 +56,10 @@ impl Collector {
     }
 }
 
-/// Asks for the facts whose need shows only when an analysis runs: those of each unit's start
-/// checks, of a service file for each process, of a reboot's forecast, and of `check`.
+/// Asks for the facts that only an analysis knows it needs. The analyses are whether each unit
+/// would start, `unit-file` for each process, `impact --reboot` and `check`.
+///
+/// A fact that cannot be read makes the snapshot incomplete, unless `ignoring_gaps` surrounds it.
 fn prefetch_for_commands(inquiry: &Inquiry) {
     for unit in inquiry.host.units.keys() {
         if inquiry.ignoring_gaps(|| inquiry.state(unit)).is_some() {
@@ -85,6 +90,7 @@ fn prefetch_journal(inquiry: &Inquiry, keeps_log_text: bool) {
     }
 }
 
+/// Returns whether the entry is systemd's message that a unit has stopped or has a result.
 fn reports_end_of_run(entry: &JournalEntry) -> bool {
     matches!(
         ManagerMessage::parse(entry),

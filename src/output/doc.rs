@@ -66,6 +66,7 @@ pub enum Tone {
     Accent,
 }
 
+/// Colours what a forecast says will happen to a process.
 impl From<FateKind> for Tone {
     fn from(fate: FateKind) -> Self {
         match fate {
@@ -76,6 +77,8 @@ impl From<FateKind> for Tone {
     }
 }
 
+/// Highlights the strays: processes that no longer descend from their service's main process, or
+/// that remain from an earlier run of their unit.
 impl From<Role> for Tone {
     fn from(role: Role) -> Self {
         if role.is_stray() { Self::Warn } else { Self::Plain }
@@ -139,6 +142,7 @@ impl Line {
     pub fn add(mut self, tone: Tone, text: impl Display) -> Self {
         let span = self.open_span(tone);
         let start = span.len();
+        // Writing to a `String` cannot fail.
         let _ = write!(span, "{text}");
         if !is_printable(&span[start..]) {
             let raw = span.split_off(start);
@@ -159,8 +163,8 @@ impl Line {
         self
     }
 
-    /// Marks the line as meant to be pasted, so that a command prints it in one piece and with its
-    /// characters unchanged. [`Line::fit`] itself pays no heed to the mark.
+    /// Marks the line as meant to be pasted, so that `terminal::print` neither wraps it nor
+    /// replaces its characters. [`Line::fit`] itself ignores the mark.
     pub fn verbatim(mut self) -> Self {
         self.is_verbatim = true;
         self
@@ -284,7 +288,8 @@ fn row_length(text: &[(Tone, char)], columns: usize, earliest_break: usize) -> u
     unquoted.or_else(|| spaces.next()).unwrap_or(fitting)
 }
 
-/// Returns whether `rest`, the remainder of a line, begins between a pair of backquotes.
+/// Returns whether `rest`, the remainder of a line, begins between a pair of backquotes. An odd
+/// number of backquotes in `rest` means that the first one closes a pair.
 fn is_inside_backquotes(rest: &[(Tone, char)]) -> bool {
     rest.iter().filter(|(_, character)| *character == '`').count() % 2 == 1
 }
@@ -297,7 +302,7 @@ pub fn fit(doc: &[Line], width: usize) -> Doc {
 /// One cell of a [`table`]: its tone and its text.
 pub type Cell = (Tone, String);
 
-/// Makes a table cell. In place of a tone it takes a fate, a role or a severity, which have one.
+/// Makes a table cell. `tone` may also be a `FateKind`, a `Role` or a `Severity`.
 pub fn cell(tone: impl Into<Tone>, text: impl Display) -> Cell {
     (tone.into(), text.to_string())
 }
@@ -313,6 +318,7 @@ pub fn table(headings: &[&str], rows: Vec<Vec<Cell>>, indent: usize, gap: usize)
         .map(|heading| cell(Tone::Dim, heading.trim_start_matches(RIGHT_ALIGNED)))
         .collect();
     let rows: Vec<Vec<Cell>> = iter::once(header).chain(rows).collect();
+    // The last column gets a width of 0, so that it is never padded.
     let widths: Vec<usize> =
         (0..headings.len() - 1).map(|column| column_width(&rows, column)).chain([0]).collect();
 

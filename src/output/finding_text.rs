@@ -1,4 +1,7 @@
 //! Findings as text, in the form that every command and the screen share.
+//!
+//! A finding is a warning or a note about the host, with a code and a fix. Its `fix_argv` is the
+//! command that fixes the problem, if there is such a command.
 
 use super::doc::{Doc, Tone, labelled, line, plain};
 use super::finding::{Finding, Severity};
@@ -14,6 +17,7 @@ pub fn finding(finding: &Finding) -> Doc {
 
     let mut doc = vec![heading, labelled("  ", &finding.message)];
     doc.extend(finding.evidence.iter().map(|sentence| labelled("  - ", sentence)));
+    // A command is marked as verbatim, so that it is not wrapped and can be pasted.
     doc.push(match finding.fix_argv {
         Some(_) => labelled("  Fix: ", "").add(Tone::Accent, finding.fix()).verbatim(),
         None => labelled("  Fix: ", finding.fix()),

@@ -1,6 +1,11 @@
-//! The envelope of every JSON answer, and the objects that several commands share.
+//! The envelope of every JSON answer, which is the keys that all answers have, and the objects that
+//! several commands share.
 //!
 //! Scripts depend on these keys. Add keys freely, but rename or remove none.
+//!
+//! A finding is a warning or a note about the host, with a code and a fix. Each `Unread` is a fact
+//! that could not be read. A `Role` is what a process is to its unit, such as its main process or a
+//! worker.
 
 use serde_json::{Map, Value, json};
 
@@ -35,7 +40,8 @@ pub fn envelope(host_name: &Text, unread: &[Unread], body: Value) -> Value {
     merged(common, body)
 }
 
-/// Returns the keys that report an error. `changed` says whether the host was changed before it.
+/// Returns the keys that report an error. `changed` says whether the command had changed the host
+/// before it failed.
 pub fn error(error: &Refusal, changed: bool) -> Value {
     json!({ "error": { "code": word(error.code), "message": error.message }, "changed": changed })
 }
@@ -47,7 +53,8 @@ pub fn text(text: &Text) -> Value {
 
 /// Returns the fixed word that stands for an enum's variant, such as `"at-risk"`.
 pub fn word(value: impl Into<&'static str>) -> Value {
-    value.into().into()
+    let name: &str = value.into();
+    Value::from(name)
 }
 
 /// Returns the object that describes a process. Whatever was not read is `null`.
@@ -64,6 +71,7 @@ pub fn process(host: &Host, pid: Pid, role: Role) -> Value {
         "uid": stat.map(|stat| stat.uid),
         "start_time": stat.map(|stat| stat.start_time),
         "name": stat.map(|stat| text(&stat.name)),
+        // The program's name is derived from `stat` and the command line, so it needs both.
         "program": stat.and(command).map(|_| text(&host.program(pid))),
         "command": command.map(|command| command.args().map(escape_invalid_utf8).collect::<Vec<_>>()),
         "command_cut": command.map(|command| command.is_truncated),

@@ -1,9 +1,10 @@
 //! The building blocks of every answer, as text and as JSON.
 //!
 //! A feature builds its text as a `Doc` (see `doc`). A command prints that document through
-//! `terminal`, and the screen draws the same document in a pane. `json` has the envelope and the
-//! objects that several commands share. `finding` and `fixes` describe what is wrong and how to
-//! mend it, and `finding_text` and `unread_text` lay out the parts that end most answers.
+//! `terminal`, and the screen draws the same document in a pane. `json` has the keys and the
+//! objects that several commands share. `finding` describes a problem of the host, and `fixes`
+//! builds the commands that mend one. `finding_text` lays out such problems, and `unread_text`
+//! lists the facts that could not be read.
 
 pub mod doc;
 pub mod finding;

@@ -33,6 +33,7 @@ impl TerminalCapabilities {
             .to_lowercase();
         let is_dumb = term == "dumb";
         Self {
+            // Terminals such as vt100 and vt220 are monochrome.
             has_colour: !is_dumb
                 && non_empty_variable("NO_COLOR").is_none()
                 && !term.starts_with("vt"),
@@ -49,8 +50,10 @@ fn non_empty_variable(name: &str) -> Option<String> {
 
 /// Returns the ASCII character that stands in for `character` on a terminal without Unicode.
 pub fn ascii_for(character: char) -> char {
+    if character.is_ascii() {
+        return character;
+    }
     match character {
-        _ if character.is_ascii() => character,
         '─' | '·' => '-',
         '│' => '|',
         '┌' | '┐' | '┘' | '└' => '+',
@@ -65,7 +68,8 @@ pub fn ascii_for(character: char) -> char {
 
 /// Prints a document to standard output or standard error.
 ///
-/// Only a terminal gets colour and wrapping. In a pipe, each fact stays on one line.
+/// Only a terminal gets colour and wrapping. In a pipe, each line stays whole. A verbatim line is a
+/// command to be pasted, so it is never wrapped and none of its characters is replaced.
 pub fn print(doc: &[Line], output: impl Write + AsFd + IsTerminal) -> io::Result<()> {
     let mut capabilities = TerminalCapabilities::detect();
     capabilities.has_colour &= output.is_terminal();

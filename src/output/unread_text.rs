@@ -1,9 +1,10 @@
-//! The lines at the foot of an incomplete answer.
+//! The lines that end an incomplete answer, which is an answer for which some facts about the host
+//! could not be read.
 
 use super::doc::{Doc, Tone, line};
 use crate::query::Unread;
 
-/// Returns a line for each thing that could not be read, with the reason.
+/// Returns a line for each entry, such as "incomplete: descriptors of PID 7: permission denied".
 pub fn unread_lines(entries: &[Unread]) -> Doc {
     entries
         .iter()

@@ -1,4 +1,8 @@
-//! The answers of `tree` and `orphans` as JSON.
+//! The answers of `unitscope tree` and `unitscope orphans` as JSON. Scripts depend on the keys.
+//!
+//! An orphan is a process in a service's cgroup that no longer descends from the main process, and
+//! a leftover is a process that remains from an earlier run of its unit. The type `Orphan` stands
+//! for both.
 
 use serde_json::{Value, json};
 
@@ -29,6 +33,9 @@ pub fn orphans(host: &Host, orphans: &[Orphan]) -> Value {
     json!({ "orphans": orphans.iter().map(|root| orphan(host, root)).collect::<Value>() })
 }
 
+/// Returns the usual object for a process, with these further keys: `how` the process was detached
+/// from its parent, its `fate` if its unit is restarted or stopped, and whether the program is
+/// meant to outlive its parent (`by_design`).
 fn orphan(host: &Host, orphan: &Orphan) -> Value {
     let details = json!({
         "how": word(orphan.detachment),

@@ -1,4 +1,9 @@
-//! Gathers the orphan and leftover trees, each with what its unit's restart would do to it.
+//! Gathers the orphans and leftovers, each with its fate: whether it would die in its unit's
+//! restart.
+//!
+//! An orphan is a process in a service's cgroup that no longer descends from the main process, and
+//! a leftover is a process that remains from an earlier run of its unit. A stray is either. Only
+//! the root of each tree of strays is listed.
 
 use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::{Action, Event, WhatIf};
@@ -19,10 +24,10 @@ pub struct Orphan {
     pub detachment: Detachment,
     /// The sentences that justify `role`, `detachment` and `is_by_design`.
     pub evidence: Vec<String>,
-    /// What a restart of the unit does to the process. A scope cannot be restarted, so there this
-    /// is the fate in a stop or, for a login session, in a logout.
+    /// What a restart of the unit would do to the process. A scope cannot be restarted, so for a
+    /// scope this is the fate in a stop, and for a login session the fate in a logout.
     pub fate: FateKind,
-    /// Whether the program is meant to outlive whatever started it.
+    /// Whether the program is meant to outlive whatever started it, as a tmux server is.
     pub is_by_design: bool,
 }
 
@@ -36,7 +41,10 @@ pub fn list_on_host(inquiry: &Inquiry) -> Vec<Orphan> {
     orphans
 }
 
-/// Returns the orphans and leftovers of one unit. Their fates allow for the unit's protection.
+/// Returns the orphans and leftovers of one unit.
+///
+/// Their fates take into account any protection: a unit installed by `unitscope protect`, which
+/// moves the orphans to safety before each stop.
 pub fn list_in_unit(inquiry: &Inquiry, unit: &UnitId) -> Vec<Orphan> {
     let roots = strays::stray_roots(inquiry, unit);
     if roots.is_empty() {
@@ -52,10 +60,10 @@ fn describe(inquiry: &Inquiry, root: &Member, fate: FateKind) -> Orphan {
     let mut evidence = explain_role(inquiry, root);
     evidence.extend(signs.into_iter().map(String::from));
 
-    let lasting_kind = program_behaviour::survives_by_design(inquiry, root.pid);
-    if let Some(kind) = lasting_kind {
+    let program_description = program_behaviour::survives_by_design(inquiry, root.pid);
+    if let Some(kind) = program_description {
         evidence.push(format!("It has outlived what started it, as {kind} is meant to."));
     }
-    let is_by_design = lasting_kind.is_some();
+    let is_by_design = program_description.is_some();
     Orphan { pid: root.pid, role: root.role, detachment, evidence, fate, is_by_design }
 }

@@ -15,10 +15,11 @@ const USER_NAME_LIMIT: usize = 10;
 /// The most bytes that one character takes in UTF-8.
 const MAX_CHARACTER_BYTES: usize = 4;
 
-/// How many further characters of a command line are kept, to make up for a removed directory.
+/// How many characters beyond its limit [`short_command_line`] takes from a command line, so that
+/// the line still fills its column once the executable's directory has been removed.
 const DIRECTORY_ALLOWANCE: usize = 200;
 
-/// Formats something from a process's `stat`, or returns "?" if `stat` has not been read.
+/// Applies `format` to what /proc says about a process, or returns "?" if that has not been read.
 pub fn format_from_stat(host: &Host, pid: Pid, format: impl FnOnce(&Stat) -> String) -> String {
     host.stat(pid).map_or_else(|| "?".into(), format)
 }
@@ -35,7 +36,8 @@ pub fn format_user(host: &Host, pid: Pid) -> String {
     })
 }
 
-/// Formats an age in minutes, hours or days. Seconds would keep a quiet screen from staying still.
+/// Formats an age in minutes, hours or days. Seconds are not shown, since they would change the
+/// screen at every refresh.
 pub fn format_age(elapsed: Duration) -> String {
     const MINUTE: u64 = 60;
     const HOUR: u64 = 60 * MINUTE;
@@ -51,7 +53,8 @@ pub fn format_age(elapsed: Duration) -> String {
 
 /// Formats an amount of memory, as in "12M" or "1.5G". Below 1000G it takes at most four columns.
 pub fn format_memory(bytes: u64) -> String {
-    // These are in kibibytes. Each limit comes before its format would need a fifth column.
+    // These are in kibibytes. Each limit is about where its format would need a fifth column: at
+    // "1000K", and once rounding gives "1000M" or "10.0G".
     const MIB: u64 = 1 << 10;
     const GIB: u64 = 1 << 20;
     const KIB_LIMIT: u64 = 1000;
@@ -96,6 +99,7 @@ pub fn command_line(host: &Host, pid: Pid, limit: usize) -> String {
         Some(Ok(command)) if !command.raw.is_empty() => {
             // One character beyond the limit is enough to tell that the line must be cut.
             let bytes = command.raw.bytes().iter().take((limit + 1) * MAX_CHARACTER_BYTES);
+            // /proc separates the arguments with NUL bytes.
             let spaced: Vec<u8> = bytes.map(|byte| if *byte == 0 { b' ' } else { *byte }).collect();
             words::truncate(&escape(spaced.trim_ascii_end()), limit)
         }

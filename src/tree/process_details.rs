@@ -1,4 +1,7 @@
 //! The screen's page about one process: its role, fate, ancestry, command, output and signals.
+//!
+//! A role is what a process is to its unit, such as its main process or a worker. A fate is what
+//! the forecast of an event, such as a restart, says will happen to the process.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -67,8 +70,10 @@ fn heading(inquiry: &Inquiry, pid: Pid, unit: &UnitId) -> Line {
     }
 }
 
-/// Returns a row with the role and a row with the evidence. For the root of an orphan or leftover
-/// tree, both rows also say how the process was detached.
+/// Returns a row with the role and a row with the evidence for that role.
+///
+/// A stray root is the top of a tree of processes that no longer descends from the main process, or
+/// that remains from an earlier run. Its rows also say how it was detached, as with nohup.
 fn role_rows(inquiry: &Inquiry, member: &Member) -> [Line; 2] {
     let mut detachment_note = String::new();
     let mut detachment_signs = Vec::new();
@@ -173,6 +178,7 @@ fn describe_output(
     let Some(write_end) = descriptors.pipes.iter().find(|end| end.fd == fd && end.writes) else {
         return target.to_string();
     };
+    // journald's descriptors are tried first, since `holders` reads those of every process.
     if write_end.is_socket && is_read_by_journald(inquiry, write_end) {
         return "the journal".into();
     }
@@ -185,6 +191,7 @@ fn describe_output(
     }
 }
 
+/// Returns whether journald holds the reading end. Both ends of a connection have the same `key`.
 fn is_read_by_journald(inquiry: &Inquiry, write_end: &PipeEnd) -> bool {
     let Some(journald) = UnitId::new(Manager::System, "systemd-journald.service") else {
         return false;

@@ -1,4 +1,11 @@
-//! The answers of `tree` and `orphans` as text.
+//! The answers of `unitscope tree` and `unitscope orphans` as text.
+//!
+//! An orphan is a process in a service's cgroup that no longer descends from the main process, and
+//! a leftover is a process that remains from an earlier run of its unit. The type `Orphan` stands
+//! for both. Its fate says whether it would die in its unit's restart. A member is a process of a
+//! unit.
+//!
+//! In a table, a heading that begins with `>` aligns its column to the right.
 
 use super::orphans::Orphan;
 use super::process::{
@@ -46,8 +53,8 @@ pub fn tree(host: &Host, views: &[&UnitView]) -> Doc {
         .flat_map(|view| view.members.iter().map(|member| member_cells(host, &view.id, member)))
         .collect();
     let has_processes = !cells.is_empty();
-    let mut rows =
-        table(&[">PID", ">PPID", "USER", "ROLE", ">AGE", "COMMAND"], cells, 2, 2).into_iter();
+    let headings = [">PID", ">PPID", "USER", "ROLE", ">AGE", "COMMAND"];
+    let mut rows = table(&headings, cells, /* indent */ 2, /* gap */ 2).into_iter();
     let header = rows.next();
 
     let mut doc = Doc::new();
@@ -96,6 +103,7 @@ pub fn orphans(host: &Host, orphans: &[Orphan], is_complete: bool) -> Doc {
         })];
     }
 
+    // A login session cannot be restarted, so the fate of its processes is their fate in a logout.
     let has_login_session = orphans
         .iter()
         .filter_map(|orphan| host.process(orphan.pid))
@@ -103,7 +111,7 @@ pub fn orphans(host: &Host, orphans: &[Orphan], is_complete: bool) -> Doc {
     let fate_heading = if has_login_session { "ON RESTART OR LOGOUT" } else { "ON RESTART" };
     let headings = [">PID", ">PPID", "PROGRAM", "UNIT", "ROLE", "HOW", fate_heading, "COMMAND"];
     let cells = orphans.iter().map(|orphan| orphan_cells(host, orphan)).collect();
-    let mut rows = table(&headings, cells, 0, 2).into_iter();
+    let mut rows = table(&headings, cells, /* indent */ 0, /* gap */ 2).into_iter();
     let header = rows.next();
 
     let mut doc = Doc::from_iter(header);
@@ -116,6 +124,7 @@ pub fn orphans(host: &Host, orphans: &[Orphan], is_complete: bool) -> Doc {
 
 fn orphan_cells(host: &Host, orphan: &Orphan) -> Vec<Cell> {
     let unit = host.process(orphan.pid).map(|process| process.unit.to_string());
+    // A program that is meant to outlive its parent, such as a tmux server, raises no alarm.
     let fate_tone = if orphan.is_by_design { Tone::Plain } else { orphan.fate.into() };
     vec![
         cell(Tone::Plain, orphan.pid),

@@ -15,12 +15,15 @@ pub fn files_page(inquiry: &Inquiry, unit: &UnitId) -> Doc {
     }
 
     let mut doc = Doc::new();
+    // systemd can set NeedDaemonReload on all units at once, so there is no warning if the files of
+    // this unit are known to be unchanged.
     if unit_files.needs_reload && unit_files.changed_since_load != Some(false) {
         doc.push(line(
             Tone::Warn,
             "These are the files on disk. systemd goes by older ones until a daemon-reload.",
         ));
     }
+    // A snapshot holds no file's text. That is expected, and does not make the page incomplete.
     let Some(texts) = inquiry.ignoring_gaps(|| inquiry.file_texts(unit)) else {
         for file in &unit_files.files {
             doc.push(line(Tone::Accent, format_args!("# {}", file.path)));

@@ -28,7 +28,7 @@ pub enum Activity {
     /// The unit is deactivating.
     #[strum(serialize = "stopping")]
     Stopping,
-    /// The unit is inactive and not scheduled. It may still hold leftovers.
+    /// The unit is inactive and not scheduled. It may still hold processes from an earlier run.
     #[strum(serialize = "stopped")]
     Stopped,
     /// The unit has failed.
@@ -42,16 +42,14 @@ pub enum Activity {
 /// What a listing shows of one unit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UnitView {
-    /// The unit.
     pub id: UnitId,
-    /// What the unit is doing.
     pub activity: Activity,
     /// The loaded KillMode, or `None` if the unit has none or it is unknown.
     pub kill_mode: Option<KillMode>,
-    /// The unit's processes with their roles, in depth-first order.
+    /// The unit's processes in depth-first order, each with its role, such as main or worker.
     pub members: Vec<Member>,
-    /// The last result and the next run in words, for a scheduled or failed unit that has a
-    /// trigger.
+    /// The last result and the next run in words. `None` unless the unit is scheduled or has
+    /// failed, and a timer, path or socket can start it.
     pub schedule: Option<String>,
 }
 
@@ -76,17 +74,20 @@ pub fn unit_view(inquiry: &Inquiry, unit: &UnitId) -> UnitView {
     UnitView { id: unit.clone(), activity, kill_mode, members: tree.members.clone(), schedule }
 }
 
-/// Asks for the facts that the views of these units need first, and returns whether all have been
-/// read. Until they have, this pass will be thrown away, and building every view would be wasted.
-pub fn is_ready_to_view(inquiry: &Inquiry, units: &[&UnitId]) -> bool {
+/// Asks for the facts that the views of these units need first, only so that those facts get read.
+///
+/// An analysis runs again after each round of reads. While `inquiry.has_no_needs()` is false
+/// afterwards, the caller can skip building the views, since its result will be thrown away.
+pub fn prefetch_views(inquiry: &Inquiry, units: &[&UnitId]) {
     for unit in units {
         if inquiry.host.members(unit).is_empty() {
+            // Without processes, the whole view is cheap to build.
             unit_view(inquiry, unit);
         } else {
+            // The roles of the processes depend on this fact about the unit's current run.
             inquiry.run(unit);
         }
     }
-    inquiry.has_no_needs()
 }
 
 fn activity(inquiry: &Inquiry, unit: &UnitId, tree: &ProcessTree) -> Activity {
@@ -102,8 +103,14 @@ fn activity(inquiry: &Inquiry, unit: &UnitId, tree: &ProcessTree) -> Activity {
             Activity::Scheduled
         }
         ActiveState::Inactive => Activity::Stopped,
-        _ if is_empty && !has_user_units_with_processes(inquiry, unit) => Activity::Exited,
-        ActiveState::Active | ActiveState::Reloading => Activity::Running,
+        ActiveState::Active | ActiveState::Reloading => {
+            // The processes below user@.service count as members of that user's units.
+            if is_empty && !has_user_units_with_processes(inquiry, unit) {
+                Activity::Exited
+            } else {
+                Activity::Running
+            }
+        }
     }
 }
 
@@ -115,7 +122,8 @@ fn has_user_units_with_processes(inquiry: &Inquiry, unit: &UnitId) -> bool {
     inquiry.host.units.values().any(|unit| unit.id.manager == manager && !unit.members.is_empty())
 }
 
-/// Describes the unit's last run and its first trigger, or returns `None` if it has no trigger.
+/// Describes the unit's last run, and the first timer, path or socket that can start the unit.
+/// Returns `None` if there is no such trigger, or if a fact could not be read.
 fn describe_schedule(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
     let clock = inquiry.host.clock;
     let trigger = *inquiry.triggers_of(unit).first()?;

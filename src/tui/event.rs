@@ -1,4 +1,8 @@
 //! What the screen's state takes in, and the work that it hands back to the event loop.
+//!
+//! A key never changes the host directly. It makes a `Request`, from which a background thread
+//! makes a `Plan`. Once the operator confirms the plan, another thread carries it out as the
+//! action. A `Refusal` is an error with a message for the operator.
 
 use std::time::Instant;
 
@@ -18,15 +22,16 @@ pub enum ScreenEvent {
     Key(KeyEvent, Instant),
     Pasted(String),
     Mouse(MouseEvent),
-    /// No key has followed the confirmation of a plan, so the action may begin.
+    /// The delay after the confirmation of a plan has passed without a key, so the action may
+    /// begin.
     ConfirmationDue,
     /// The terminal's new width and height.
     Resized(u16, u16),
-    /// The refresher has a new view of the host.
+    /// The thread that reads the host has a new view of it.
     Refreshed(Box<ViewModel>),
     /// The argument of `--unit` has been resolved to this unit.
     Pinned(UnitId),
-    /// A request, with its plan or the reason why it has none.
+    /// A request, with its plan ready to be shown, or the reason why it has no plan.
     Planned(Request, Result<Box<Proposal>, Refusal>),
     /// The running action has reached this step.
     Progress(String),
@@ -38,11 +43,12 @@ pub enum ScreenEvent {
     Fatal(Refusal),
 }
 
-/// Work that an event calls for. It may block or do I/O, so the event loop sees to it.
+/// Work that an event calls for. The work may block or do I/O, so it is left to the event loop.
 pub enum Effect {
     /// Make a plan for the request.
     Plan(Request),
-    /// Carry out a confirmed plan, if it still holds. The interrupts tell it to stop waiting.
+    /// Carry out a confirmed plan, unless the host has changed so that the plan would now differ.
+    /// `Interrupts` holds the flags with which Ctrl-C tells the action to stop waiting.
     CarryOut(Box<Plan>, Interrupts),
     /// Read the host now.
     Refresh,

@@ -1,4 +1,9 @@
 //! The screen's main thread: it starts the other threads, waits for events, and draws.
+//!
+//! The refresher thread reads and analyses the host, and is told the focus: what the screen is
+//! showing. The planner thread turns a request for a change into a plan, and an action carries out
+//! a plan that the operator has confirmed. Typeahead is input that came before the host had been
+//! read.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -64,7 +69,8 @@ fn changes_report(changes: &[String]) -> Doc {
     doc
 }
 
-/// Handles events until the screen closes. Returns the refusal if a fatal event closed it.
+/// Handles events until the screen closes. Returns the error of a `ScreenEvent::Fatal`, if that is
+/// what closed the screen.
 async fn event_loop(
     app: &mut App,
     writer: &FrameWriter,
@@ -104,23 +110,27 @@ async fn event_loop(
             }
         }
 
-        // An action that has begun is seen through and recorded, with or without a terminal.
+        // An action that has begun runs to its end and is recorded, with or without a terminal.
         if is_quitting && !app.is_running_action() {
             return Ok(None);
         }
 
         let deadline = app.confirmation_deadline();
+        // `select!` builds the timer even when its branch is disabled, so it needs some time.
         let wake_at = deadline.unwrap_or_else(Instant::now).into();
         let effect = tokio::select! {
-            // The order matters. A waiting key was pressed before a waiting plan could be seen, so
-            // it must not answer that plan. It must also be able to cancel a confirmation.
+            // Keys come before other events. A key that is waiting was pressed before a waiting
+            // plan was shown, so the key must not answer that plan. Keys also come before the
+            // timer, so that a key can cancel a confirmation.
             biased;
             effect = signals.next_effect() => match effect {
+                // Stopping the process would leave the action half done.
                 Effect::Suspend if app.is_running_action() => None,
                 effect => Some(effect),
             },
             () = std::future::ready(()), if has_typeahead => app.take_typeahead(),
             Some(event) = input.recv() => {
+                // If frames are not getting through, the operator may not have seen the plan.
                 app.is_terminal_stalled = writer.is_stalled();
                 app.update(event)
             }
@@ -150,6 +160,7 @@ async fn event_loop(
             Some(Effect::Quit) => is_quitting = true,
             None => {}
         }
+        // Once the dialog that waits for a plan has closed, nobody wants that plan.
         if !app.is_awaiting_plan() {
             planner.cancel();
         }
@@ -200,9 +211,11 @@ impl Signals {
 fn suspend(refresher: &mut RefresherHandle, writer: &FrameWriter) -> io::Result<()> {
     let (done, disconnected) = std::sync::mpsc::channel();
     refresher.send(RefreshRequest::Suspend(done));
+    // The refresher may be in a call to systemd. If it is stuck, the process stops regardless.
     let _ = disconnected.recv_timeout(CALL_TIMEOUT + Duration::from_secs(1));
 
     terminal::leave(writer, Doc::new());
+    // SIGTSTP is caught, so only SIGSTOP stops the process.
     signal_hook::low_level::raise(Signal::STOP.as_raw())?;
     refresher.send(RefreshRequest::Refresh);
     Ok(())

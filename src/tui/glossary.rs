@@ -1,4 +1,6 @@
-//! The words and symbols on the screen, each with the explanation that the help gives.
+//! The words and symbols on the screen, each with the explanation that the help page (`?`) gives.
+//!
+//! docs/screen.md repeats every entry, and the test below checks that.
 
 /// A part of the glossary.
 pub struct Section {

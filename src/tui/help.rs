@@ -1,9 +1,10 @@
-//! The page that `?` opens: every key, and then the glossary.
+//! The page that `?` opens: every key binding, and then the glossary of the words on the screen.
 
 use super::glossary::SECTIONS;
 use super::keys::{BINDINGS, KeyGroup};
 use crate::output::doc::{Doc, Line, Tone, line, plain};
 
+/// The groups of keys with their titles, in the order of the page.
 const GROUP_TITLES: [(KeyGroup, &str); 5] = [
     (KeyGroup::Change, "Change. Each of these only opens a plan"),
     (KeyGroup::InPlan, "In a plan"),

@@ -1,4 +1,7 @@
 //! The one table of key bindings. The help and the key bar are generated from this table.
+//!
+//! No key changes the host directly. A key opens a plan, a dialog that proposes the change, and
+//! other keys answer that plan. `glossary` explains the words in the help texts, such as "orphan".
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
@@ -221,13 +224,14 @@ impl Intent {
         BINDINGS.iter().find(|binding| binding.intent == self)
     }
 
-    /// Returns whether the key could do harm as part of a text that was typed by mistake: it opens
-    /// or answers a plan, or it quits and so hands the rest of the text to the shell.
-    pub fn is_dangerous(self) -> bool {
+    /// Returns whether the key could do harm as part of a text that was typed by mistake. Such a
+    /// key opens or answers a plan, or is `q`, which would hand the rest of the text to the shell.
+    pub fn is_harmful_in_text(self) -> bool {
         self == Self::Quit || matches!(self.group(), Some(KeyGroup::Change | KeyGroup::InPlan))
     }
 
-    /// Returns whether someone who is reading a plan has a reason to press the key.
+    /// Returns whether the key has a meaning while a plan is open: it answers or adjusts the plan,
+    /// or is a key for getting around other than `?`.
     pub fn is_useful_in_plan(self) -> bool {
         self != Self::Help && matches!(self.group(), Some(KeyGroup::InPlan | KeyGroup::Navigate))
     }

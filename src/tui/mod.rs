@@ -4,7 +4,9 @@
 //!
 //! One loop owns the screen's state, an [`App`], and applies one [`ScreenEvent`] to it at a time.
 //! The `App` never reads or changes the host. It returns an [`Effect`] for whatever could block,
-//! the loop hands that work to a thread, and the result comes back as another event.
+//! the loop hands that work to a thread, and the result comes back as another event. The refresher
+//! thread reads the host, and analyses in depth what the `Focus` says is visible. The planner
+//! thread plans a change to the host, and the action thread carries out a confirmed plan.
 //!
 //! ```text
 //! keys, mouse ──┐                    ┌──▶ draw ─────▶ frame writer

@@ -1,4 +1,8 @@
 //! Taking over the terminal, and giving it back whatever happens.
+//!
+//! All frames go through a `FrameWriter`, which writes on a thread of its own, so that a stalled
+//! terminal cannot block the caller. Errors in giving the terminal back are ignored, since the
+//! terminal may have gone.
 
 use std::hash::BuildHasher;
 use std::io;
@@ -19,8 +23,8 @@ use rustc_hash::FxBuildHasher;
 use super::threads::frame_writer::FrameWriter;
 use crate::output::doc::Doc;
 
-/// Asks the terminal to report clicks and the wheel. crossterm's command for the mouse also asks
-/// for every movement, which is a waste over SSH.
+/// Asks the terminal to report clicks and the wheel (mode 1000), in the SGR encoding (mode 1006).
+/// crossterm's command for the mouse also asks for every movement, which is a waste over SSH.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 
@@ -74,7 +78,7 @@ pub fn copy_to_clipboard(writer: &FrameWriter, text: &str) -> io::Result<()> {
     crossterm::execute!(writer, CopyToClipboard::to_clipboard_from(text))
 }
 
-/// Gives the terminal back and prints `message`, as far as the terminal accepts output in time.
+/// Gives the terminal back and prints `message`. Gives up waiting if the terminal is stalled.
 pub fn leave(writer: &FrameWriter, message: Doc) {
     let _ = disable_raw_mode();
     writer.run_after_writes(move || {
@@ -91,6 +95,7 @@ pub fn leave_on_panic() {
         let _ = disable_raw_mode();
         restore_screen();
         report_panic(panic);
+        // 2 is unitscope's exit status for any error.
         std::process::exit(2);
     }));
 }

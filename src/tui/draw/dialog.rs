@@ -1,4 +1,8 @@
 //! Drawing a dialog as a box over the dimmed panes, and the words that each kind of dialog shows.
+//!
+//! Most dialogs show a plan, which lists the steps of a change to the host and awaits the
+//! operator's answer. A plan's findings are its warnings. A page is a document that a background
+//! thread keeps up to date, such as the details of a process.
 
 use std::collections::BTreeSet;
 
@@ -43,7 +47,7 @@ pub fn draw(app: &App, dialog: &Dialog, body: Rect, buffer: &mut Buffer) {
 
     buffer.set_style(body, Style::reset().dim());
     Clear.render(area, buffer);
-    let inside = draw_frame(line(Tone::Strong, title), true, area, buffer);
+    let inside = draw_frame(line(Tone::Strong, title), /* is_active */ true, area, buffer);
 
     let [text_area, footer] =
         Layout::vertical([Fill(1), Length(saturating_u16(footer_height))]).areas(inside);
@@ -93,6 +97,7 @@ impl DialogText {
         Self { title: title.to_owned(), text, question: Doc::new() }
     }
 
+    /// Returns the page's text, or "Reading" until the background thread has supplied this page.
     fn for_page(app: &App, page: Page) -> Self {
         let details = &app.model.selection_details;
         let has_arrived = details.focus.page == Some(page);
@@ -153,6 +158,7 @@ fn plan_question(app: &App, proposal: &Proposal) -> Line {
 /// because in a long plan the findings themselves lie below the edge of the screen.
 fn warning_codes(plan: &Plan) -> Line {
     let warnings = plan.findings.iter().filter(|finding| finding.is_warning_or_worse());
+    // The worst severity sorts first.
     let Some(worst) = warnings.clone().map(|finding| finding.severity).min() else {
         return Line::default();
     };

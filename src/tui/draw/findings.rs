@@ -1,5 +1,8 @@
 //! The Findings pane, which lists the findings of the whole host, and the pane below it that gives
 //! the selected finding in full.
+//!
+//! A finding is a warning or a note about the host, with a code and a fix. A background thread
+//! checks the units a few at a time, so the list can be partial or old.
 
 use std::time::Duration;
 
@@ -22,7 +25,7 @@ const FRESH_SECONDS: u64 = 10;
 
 /// Draws the list of findings, which is shown only while it is the active pane.
 pub fn draw_list(app: &App, area: Rect, buffer: &mut Buffer) {
-    let inside = draw_frame(list_title(app), true, area, buffer);
+    let inside = draw_frame(list_title(app), /* is_active */ true, area, buffer);
     let visible_rows = app.finding_cursor.scroll_into_view(inside.height);
     let rows = app.finding_rows[visible_rows.clone()]
         .iter()
@@ -30,7 +33,7 @@ pub fn draw_list(app: &App, area: Rect, buffer: &mut Buffer) {
         .collect();
 
     // The list has no headings, so the table's first line is left out.
-    let lines = table(&[""; 4], rows, 2, 2);
+    let lines = table(&[""; 4], rows, /* indent */ 2, /* gap */ 2);
     SelectionList {
         lines: &lines[1..],
         visible_rows,
@@ -44,7 +47,8 @@ pub fn draw_list(app: &App, area: Rect, buffer: &mut Buffer) {
 pub fn draw_details(app: &App, area: Rect, buffer: &mut Buffer) {
     let mut text = details_text(app);
     let title = if text.is_empty() { line(Tone::Dim, "Finding") } else { text.remove(0) };
-    let inside = draw_frame(title, false, area, buffer);
+    let inside = draw_frame(title, /* is_active */ false, area, buffer);
+    // If the text does not fit, the frame says "↓ 3 more: unitscope check".
     Document::new(&text).hint(": unitscope check").render(inside, buffer);
 }
 
@@ -57,11 +61,12 @@ fn details_text(app: &App) -> Doc {
     app.selected_finding().map(finding_text::finding).unwrap_or_default()
 }
 
-/// Returns the title, which counts the findings and warns if a live host's are partial or old.
+/// Returns the title, which counts the findings and warns if they are partial or old.
 fn list_title(app: &App) -> Line {
     let results = &app.model.check_results;
     let counts = finding_text::count_by_severity(&results.findings, results.is_complete);
     let title = line(Tone::Strong, "Findings").add(Tone::Plain, format_args!(" · {counts}"));
+    // A saved host is checked all at once, and never changes.
     if app.snapshot().is_some() {
         return title;
     }

@@ -1,4 +1,8 @@
-//! Working out what is visible on the screen, which is all that the refresher analyses in depth.
+//! Works out the `Focus`: what is visible on the screen.
+//!
+//! The refresher is the background thread that reads and analyses the host. It analyses in depth
+//! only what is in the focus. The Orphans pane lists the processes that have become detached from
+//! their service's main process, each with its fate: whether it would die in a restart.
 
 use super::layout::Areas;
 use crate::host::UnitId;
@@ -32,8 +36,8 @@ impl App {
     }
 }
 
-/// Returns the units of the orphans on screen, and of one more orphan on each side, so that the
-/// fate is there already when the list scrolls by a row.
+/// Returns the units of the orphans on screen. One more orphan on each side counts too, so that its
+/// fate is known already when the list scrolls by a row.
 fn visible_orphan_units(app: &App, pane_height: u16) -> Vec<UnitId> {
     let visible = app.orphan_cursor.visible_rows(pane_height.saturating_sub(ORPHANS_OVERHEAD));
     let mut units: Vec<UnitId> = app
@@ -43,6 +47,7 @@ fn visible_orphan_units(app: &App, pane_height: u16) -> Vec<UnitId> {
         .skip(visible.start.saturating_sub(1))
         .map(|index| app.model.overview.strays[*index].unit.clone())
         .collect();
+    // The orphans of one unit are listed together, so this removes every repeat.
     units.dedup();
     units
 }

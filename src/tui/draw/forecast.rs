@@ -1,4 +1,6 @@
 //! The Forecast pane, which says what a restart or another event would do to the selected unit.
+//!
+//! The forecast is followed by the unit's findings, which are warnings with a code and a fix.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -26,7 +28,8 @@ pub enum FindingsDetail {
 
 /// Returns how many rows the text needs inside a frame of `frame_width`.
 ///
-/// While a new forecast is awaited, the last forecast counts, so that the panes do not jump twice.
+/// Until the forecast of a newly selected unit arrives, the previous forecast is measured.
+/// Otherwise the pane would shrink and then grow again.
 pub fn wanted_height(app: &App, frame_width: u16, detail: FindingsDetail) -> usize {
     match &app.model.selection_details.forecast {
         Some(last) => document_height(&forecast_text(app, last, detail), frame_width),
@@ -43,6 +46,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         return;
     };
     let inside = draw_frame(forecast::heading(forecast), is_active, area, buffer);
+    // Only the active pane can be scrolled, so an inactive pane shows its summary from the top.
     if !is_active {
         app.forecast_scroll.set(0);
     }

@@ -1,10 +1,14 @@
 //! The header at the top of the screen, and the banner that warns below it.
+//!
+//! The header counts orphans, leftovers and findings. An orphan is a process in a service's cgroup
+//! that no longer descends from the main process, and a leftover is a process that remains from an
+//! earlier run of its unit. A finding is a warning about the host.
 
 use crate::host::{Host, Manager};
 use crate::output::doc::{Line, Tone, line, plain};
 use crate::query::roles::Role;
 use crate::text::words;
-use crate::tui::model::unit_summary::count_unexpected;
+use crate::tui::model::unit_summary::count_unintended;
 use crate::tui::state::app::App;
 
 /// The width of the " · " between two items.
@@ -40,13 +44,14 @@ fn host_summary(host: &Host, width: usize) -> Line {
     summary.cut(width.max(MIN_HOST_WIDTH))
 }
 
-/// Returns the numbers of orphans, leftovers and findings, each followed by a separator.
+/// Returns the numbers of orphans, leftovers and findings, each followed by a separator. Programs
+/// that are meant to outlive their parent, such as a tmux server, are not counted.
 fn counts(app: &App) -> Line {
     let mut counts = plain("");
     for (role, singular, plural) in
         [(Role::Orphan, "orphan", "orphans"), (Role::Leftover, "leftover", "leftovers")]
     {
-        let count = count_unexpected(&app.model.overview.strays, role);
+        let count = count_unintended(&app.model.overview.strays, role);
         if count > 0 {
             let text = words::count(count, singular, plural);
             counts = counts.add(Tone::Warn, text).add(Tone::Dim, " · ");
@@ -61,6 +66,7 @@ fn counts(app: &App) -> Line {
     }
     let warnings =
         app.model.check_results.findings.iter().filter(|finding| finding.is_warning_or_worse());
+    // The findings are sorted with the most severe first.
     if let Some(worst) = warnings.clone().next() {
         let text = words::count(warnings.count(), "finding", "findings");
         counts = counts.add(worst.severity.into(), text).add(Tone::Dim, " · ");
@@ -69,6 +75,7 @@ fn counts(app: &App) -> Line {
 }
 
 /// Returns the word that says whether the screen shows the host as it is now, with its tone.
+/// "stale" means that systemd has stopped answering.
 fn source_mode(app: &App) -> (Tone, &str) {
     let manager = app.model.host.manager(Manager::System);
     if let Some(label) = &app.snapshot_label {

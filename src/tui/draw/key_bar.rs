@@ -1,4 +1,7 @@
 //! The last line of the screen: a notice, the search that is being typed, or the most useful keys.
+//!
+//! An `Intent` is what a key asks for, and the table of bindings gives each intent its keys and its
+//! label. A plan is a proposed change to the host, shown in a dialog until the operator answers.
 
 use crate::actions::plan::Plan;
 use crate::output::doc::{Line, Tone, line, plain};
@@ -10,7 +13,7 @@ use crate::tui::state::dialog::DialogContent;
 use crate::tui::state::log_view::LogView;
 use crate::tui::state::plan_options;
 
-/// How much of a finished search is shown before the keys.
+/// How many characters of the search text are shown before the keys, once typing has ended.
 const MAX_SEARCH_WIDTH: usize = 20;
 
 /// Returns the key bar for a screen of this width.
@@ -62,13 +65,15 @@ fn dialog_bar(app: &App, content: &DialogContent) -> Line {
     }
 }
 
-/// Returns the keys that answer the plan, and a key for each option that the plan has.
+/// Returns the keys that answer the plan, and a key for each option that the plan has. A plan with
+/// an obstacle, such as `--read-only`, can only be closed.
 fn plan_bar(app: &App, plan: &Plan) -> Line {
     let mut bar = match app.plan_obstacle(plan) {
         Some(_) => key_hints(&[Intent::Back]),
         None => key_hints(&[Intent::Confirm, Intent::Decline]),
     };
     for intent in [Intent::ToggleRescue, Intent::ToggleDrain, Intent::ToggleExtent] {
+        // The label says what pressing the key would do.
         if let Some(toggled) = plan_options::toggle(&plan.request, intent) {
             bar = bar.append(key_hint(intent, Some(toggled.label)));
         }

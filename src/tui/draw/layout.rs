@@ -11,7 +11,9 @@
 //! └───────────────────┘      └─────────┴──────────┘      └───────────────────┘
 //! ```
 //!
-//! A zoomed or very small screen shows only the active pane.
+//! Members lists the selected unit's processes, and Forecast says what its restart would do.
+//! Orphans lists the host's detached processes, and Findings its warnings. A zoomed or very small
+//! screen shows only the active pane.
 
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Position, Rect};
@@ -21,12 +23,13 @@ use super::widgets::saturating_u16;
 use super::{findings, header, orphans};
 use crate::tui::state::app::{App, Pane};
 
-/// A body with fewer columns or rows than these shows only the active pane.
+/// A body (the area that the panes share) with fewer columns or rows than these shows only the
+/// active pane.
 const MIN_SPLIT_WIDTH: u16 = 60;
 const MIN_SPLIT_HEIGHT: u16 = 15;
 /// A body with at least this many columns has the wide layout.
 const MIN_WIDE_WIDTH: u16 = 150;
-/// A claim for all the rows that are left.
+/// The height with which a part asks [`stack`] for all the rows that are left.
 const REST: u16 = u16::MAX;
 
 /// The area of each part of the screen. A part that is not shown has an empty area.
@@ -64,6 +67,7 @@ impl Areas {
         );
         let mut areas = Self { header, banner, body, key_bar, ..Self::default() };
 
+        // The Findings pane keeps its details even on a small screen, unless it is zoomed.
         let has_one_pane =
             app.is_zoomed || body.width < MIN_SPLIT_WIDTH || body.height < MIN_SPLIT_HEIGHT;
         match app.active_pane {
@@ -111,7 +115,8 @@ impl Areas {
             framed(forecast::wanted_height(app, body.width, FindingsDetail::Codes));
         let full_forecast = framed(forecast::wanted_height(app, body.width, FindingsDetail::Full));
 
-        // Each pane gets a minimum, then up to a third, then up to half, then all that it wants.
+        // The claims are met in this order. Each pane gets a minimum, then up to a third of the
+        // height, then up to half, then all that it wants.
         let lists_area;
         [lists_area, self.members, self.forecast] = stack(
             body,
@@ -140,7 +145,7 @@ impl Areas {
             Layout::horizontal([Length(units_width), Fill(1)]).areas(lists_area);
     }
 
-    /// Puts the units and the orphans on the left, and all about the selected unit on the right.
+    /// Puts the units and the orphans on the left, and the selected unit's panes on the right.
     fn split_wide(&mut self, app: &App) {
         const MEMBERS: usize = 0;
         const FORECAST: usize = 1;
@@ -163,6 +168,7 @@ impl Areas {
         let members = table_height(app.member_rows.len().max(1));
         let forecast = framed(forecast::wanted_height(app, right.width, FindingsDetail::Full));
         let details = if height >= MIN_HEIGHT_FOR_DETAILS { DETAILS_HEIGHT } else { 0 };
+        // The claims are met in this order, so each pane gets a share before any pane gets more.
         [self.members, self.forecast, self.process_details] = stack(
             right,
             &[
@@ -193,8 +199,8 @@ impl Areas {
 
 /// Splits `area` into `N` parts, from top to bottom.
 ///
-/// Each claim is the index of a part and a height. The claims are met in order, which ratatui's
-/// constraints cannot express: each raises its part to that height, as far as rows are left.
+/// Each claim is the index of a part and a height. A claim raises its part to that height, as far
+/// as rows are left. The claims are met in order, which ratatui's constraints cannot express.
 fn stack<const N: usize>(area: Rect, claims: &[(usize, u16)]) -> [Rect; N] {
     let mut heights = [0; N];
     for &(part, wanted) in claims {

@@ -1,4 +1,7 @@
 //! The log dialog, which shows the journal of a unit or a process and covers all the panes.
+//!
+//! The log follows the end of the journal until the operator scrolls up. It then shows
+//! `held_lines`, a copy of its lines that no longer changes.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -13,9 +16,10 @@ use crate::tui::state::log_view::LogView;
 /// Draws the log over `area`. `view` is the content of `dialog`.
 pub fn draw(app: &App, dialog: &Dialog, view: &LogView, area: Rect, buffer: &mut Buffer) {
     Clear.render(area, buffer);
-    let inside = draw_frame(log_title(app, view), true, area, buffer);
+    let inside = draw_frame(log_title(app, view), /* is_active */ true, area, buffer);
 
     let details = &app.model.selection_details;
+    // A background thread reads the journal, and its last text may be for another page.
     let lines = if details.focus.page == dialog.content.page() {
         view.matching_lines(&details.page_text)
     } else {

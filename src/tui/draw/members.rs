@@ -1,5 +1,10 @@
 //! The Members pane, which lists the selected unit's processes, and the pane with the details of
 //! the selected process.
+//!
+//! A process's role is what it is to its unit, such as main or worker. Its fate is what the
+//! forecast event, usually a restart, would do to it. One row can stand for several processes:
+//! identical siblings, or folded descendants. A preview is the first frame of a large host, which
+//! has the processes but nothing from systemd yet.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
@@ -54,9 +59,10 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         .render(inside, buffer);
 }
 
-/// Draws the details of the selected process, once the refresher has supplied them.
+/// Draws the details of the selected process, once the background thread has supplied them.
 pub fn draw_details(app: &App, area: Rect, buffer: &mut Buffer) {
-    let inside = draw_frame(line(Tone::Strong, "Process"), false, area, buffer);
+    let inside =
+        draw_frame(line(Tone::Strong, "Process"), /* is_active */ false, area, buffer);
     let details = &app.model.selection_details;
     if details.focus.process == app.selected_process() {
         Document::new(&details.process_text).hint(": Enter on the process").render(inside, buffer);
@@ -97,6 +103,8 @@ fn draw_unit_status(app: &App, inside: Rect, buffer: &mut Buffer) {
     {
         return;
     }
+    // The headings take one row. If rows are hidden, the border also shows the selection's
+    // position.
     let shows_all_rows = app.member_rows.len() < inside.height.into();
     let width = usize::from(inside.width) - if shows_all_rows { 0 } else { POSITION_WIDTH };
     let status = plain(format_args!(" {} ", details.unit_status.join(" · ")));
@@ -136,8 +144,11 @@ impl MemberTable<'_> {
         })
     }
 
-    /// Returns the table with whole command lines, scrolled sideways by half of their column for
-    /// each step after the first. The steps are reduced to what the longest command needs.
+    /// Returns the table with whole command lines.
+    ///
+    /// `command_scroll` counts the presses of `]`. At 1 the commands are shown from their start,
+    /// and each further step scrolls them by half of their column. The count is reduced here to
+    /// what the longest command needs.
     fn with_whole_commands(&self) -> Vec<Line> {
         let command_width = self.command_width();
         let step_width = (command_width / 2).max(1);
@@ -161,6 +172,7 @@ impl MemberTable<'_> {
 
     /// Returns the width that the other columns leave for the command.
     fn command_width(&self) -> usize {
+        // A row with an empty command is as wide as the other columns together.
         let used = self.lines(&|_| String::new()).last().map_or(0, Line::width);
         self.width.saturating_sub(used).max(1)
     }
@@ -223,7 +235,10 @@ fn count_prefix(row: &MemberRow) -> String {
 }
 
 /// Returns the worst fate among the row's processes, since a folded row must not look safer than
-/// what it hides. Of two equal fates, the unexpected (coloured) fate is the worse.
+/// what it hides.
+///
+/// The worst fate sorts first. Of two equal fates the coloured one wins, since `fate_tone` leaves a
+/// fate plain only if the operator expects it, as for the main process in a restart.
 fn fate_cell(app: &App, row: &MemberRow) -> Cell {
     let host = &app.model.host;
     let worst = app.forecast().and_then(|forecast| {

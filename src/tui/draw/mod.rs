@@ -1,9 +1,9 @@
-//! Drawing the screen's state into a buffer. The panes show what the analysis says, and decide
-//! nothing about the host.
+//! Draws the screen's state into a buffer. The panes only show the results of the analysis, and
+//! decide nothing about the host.
 //!
 //! `layout` asks the panes how much room they want, and gives each its area. Each pane has a module
 //! that builds the lines of its visible rows and draws them with the shared `widgets`. `focus`
-//! tells the refresher what is visible.
+//! works out what is visible, for the background thread that analyses the host.
 
 mod dialog;
 mod findings;
@@ -39,6 +39,7 @@ pub fn draw(app: &App, capabilities: TerminalCapabilities, buffer: &mut Buffer) 
         findings::draw_list(app, areas.findings, buffer);
         findings::draw_details(app, areas.finding_details, buffer);
     }
+    // A pane that is not shown has an empty area, so drawing it has no effect.
     units::draw(app, areas.units, buffer);
     orphans::draw(app, areas.orphans, buffer);
     members::draw(app, areas.members, buffer);

@@ -1,4 +1,9 @@
-//! The Orphans pane, which lists the strays (orphans and leftovers) of the whole host.
+//! The Orphans pane, which lists the strays of the whole host.
+//!
+//! A stray is an orphan (a process in a service's cgroup that no longer descends from the main
+//! process) or a leftover (a process that remains from an earlier run of its unit). The column HOW
+//! says how the process was detached, as with nohup. FATE says whether it would die in its unit's
+//! restart.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -17,9 +22,9 @@ use crate::tui::state::app::{App, Pane};
 /// The range of widths to which the names of programs and units are cut.
 const MIN_NAME_WIDTH: usize = 4;
 const MAX_NAME_WIDTH: usize = 32;
-/// The width of the longest fate, "survives". The column keeps it while fates are awaited.
+/// The width of the longest fate, "survives". The column is this wide even before fates arrive.
 const FATE_WIDTH: usize = 8;
-/// The pane's width goes by this many rows from the top, so that scrolling does not change it.
+/// Only this many rows from the top decide the pane's width, so that scrolling does not change it.
 const MEASURED_ROWS: usize = 8;
 
 /// The ways in which the table can be made narrower.
@@ -29,7 +34,7 @@ struct Columns {
     name_width: usize,
 }
 
-/// Returns the width inside the frame at which no name is cut short of [`MAX_NAME_WIDTH`].
+/// Returns the width inside the frame that shows names of up to [`MAX_NAME_WIDTH`] in full.
 pub fn wanted_width(app: &App) -> usize {
     if app.orphan_rows.is_empty() {
         return 0;
@@ -69,8 +74,8 @@ fn empty_message(app: &App) -> &'static str {
     }
 }
 
-/// Returns the fullest table that fits in `width`. The parent's PID gives way first, and then the
-/// names, so that the fate in the last column is not what is cut.
+/// Returns the fullest table that fits in `width`. First the parent's PID is dropped, and then the
+/// names are shortened, so that the fate in the last column is never the part that is cut off.
 fn fitted_table(app: &App, rows: &[usize], width: usize) -> Vec<Line> {
     let mut columns = Columns { has_parent: true, name_width: MAX_NAME_WIDTH };
     loop {
@@ -104,6 +109,7 @@ fn table_width(lines: &[Line]) -> usize {
 fn cells(app: &App, stray: &Stray, columns: Columns) -> Vec<Cell> {
     let host = &app.model.host;
     let (fate_tone, fate) = match app.model.orphan_fates.get(&stray.pid) {
+        // A program that is meant to outlive its parent, such as a tmux server, raises no alarm.
         Some(fate) if stray.is_by_design => cell(Tone::Plain, fate),
         Some(fate) => cell(*fate, fate),
         None => cell(Tone::Dim, "…"),

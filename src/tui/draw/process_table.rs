@@ -1,4 +1,5 @@
-//! The table that the Members pane and the Orphans pane share, with a flag before each PID.
+//! The table of processes that the Members pane and the Orphans pane share, with a margin before
+//! each PID for the selection's arrow and a flag.
 
 use crate::host::Pid;
 use crate::output::doc::{Cell, Line, Tone, plain, table};
@@ -14,12 +15,13 @@ pub fn process_table(
     gap: usize,
 ) -> Vec<Line> {
     let (pids, cells): (Vec<Pid>, Vec<Vec<Cell>>) = rows.unzip();
+    // The first margin is for the line of headings.
     let margins = std::iter::once(plain("  ")).chain(pids.into_iter().map(|pid| margin(app, pid)));
     margins.zip(table(headings, cells, 0, gap)).map(|(margin, line)| margin.append(line)).collect()
 }
 
 /// Returns a blank for the selection's arrow, and then `*` if the operator has marked the process
-/// or `!` if a finding names it.
+/// for an action, or `!` if a warning or a critical finding names the process.
 fn margin(app: &App, pid: Pid) -> Line {
     if app.is_marked(pid) {
         plain(" ").add(Tone::Accent, "*")

@@ -1,4 +1,5 @@
-//! The Units pane: each unit's name, its note, and as many figures of its load as fit.
+//! The Units pane. Each row has a unit's name, a note that says why the unit needs attention (such
+//! as "failed"), and as many figures of its load as fit: processes, CPU and memory.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
@@ -15,14 +16,14 @@ use crate::tui::model::overview::UnitRow;
 use crate::tui::model::sorting::Sorting;
 use crate::tui::state::app::{App, Pane};
 
-/// The first column, which holds the selection's arrow or the mark.
+/// The first column, which holds the selection's arrow, or `*` if the operator has marked the unit.
 const MARK_WIDTH: usize = 1;
 /// The width that a name and its note get before any goes to the figures.
 const PREFERRED_LABEL_WIDTH: usize = 25;
 const MIN_NAME_WIDTH: usize = 4;
 /// The width of a figure, including the blank before it.
 const FIGURE_WIDTH: usize = 5;
-/// In a wider row, the eye loses its way between a name and its figures.
+/// In a wider row, the figures would be too far from the name to be read with it.
 const MAX_ROW_WIDTH: usize = 100;
 
 /// A column of numbers at the right of the pane.
@@ -38,6 +39,7 @@ impl Figure {
     /// even if the names have to be cut for it.
     fn for_width(row_width: usize, sorting: Sorting) -> &'static [Self] {
         let spare_width = row_width.saturating_sub(MARK_WIDTH + PREFERRED_LABEL_WIDTH);
+        // The count of processes is added last, and only if the names keep room to spare.
         match (spare_width / FIGURE_WIDTH, sorting) {
             (5.., _) => &[Self::Processes, Self::Cpu, Self::Memory],
             (2.., _) => &[Self::Cpu, Self::Memory],
@@ -61,6 +63,7 @@ impl Figure {
         }
         match self {
             Self::Processes => (Tone::Dim, load.processes.to_string()),
+            // A figure that is shown as "0%" is dim.
             Self::Cpu if load.cpu_percent < 0.5 => (Tone::Dim, format_cpu(host, load.cpu_percent)),
             Self::Cpu => (Tone::Plain, format_cpu(host, load.cpu_percent)),
             Self::Memory => (Tone::Plain, format_memory(load.memory_bytes)),

@@ -1,10 +1,11 @@
-//! The frames, documents and lists that the panes are made of.
+//! The frames, documents and lists that the panes are made of. `Line` is unitscope's own line of
+//! styled text, and a `Tone` is the emphasis of a piece of that text.
 //!
 //! ratatui's `Block`, `Text` and `Clear` do the drawing. Its `Paragraph`, `Table` and `List` are
-//! not used, because the screen shows the same `Doc` lines that the commands print, and must lay
-//! them out in the same way. A `Line` wraps with a hanging indent, which `Paragraph` lacks. A row
-//! that is too long ends in "…", where `Table` and `List` would cut it without a sign. And the
-//! selection's arrow covers a row's first column, where `List` would need a column of its own.
+//! not used, because the screen shows the same lines that the commands print, and must lay them out
+//! in the same way. A `Line` wraps with a hanging indent, which `Paragraph` lacks. A row that is
+//! too long ends in "…", where `Table` and `List` would cut it without a sign. And the selection's
+//! arrow covers a row's first column, where `List` would need a column of its own.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -70,7 +71,8 @@ pub fn draw_label(label: Line, position: Position, buffer: &mut Buffer) {
     draw_lines(&[label], area, buffer);
 }
 
-/// Draws a note at the right end of the row below `area`, if the note fits there.
+/// Draws a note at the right end of the row below `area`, which is the lower border of its frame. A
+/// note that does not fit is left out.
 fn draw_footnote(text: &str, area: Rect, buffer: &mut Buffer) {
     let note = line(Tone::Accent, format_args!(" {text} "));
     let width = saturating_u16(note.width());

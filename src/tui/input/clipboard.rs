@@ -1,4 +1,7 @@
 //! What the `C` key copies to the terminal's clipboard.
+//!
+//! A finding is a warning or a note about the host, with a code and a fix. The fix can be copied if
+//! it is a command (`fix_argv`). The Members and Orphans panes both list processes.
 
 use crate::output::doc::Tone;
 use crate::output::finding::Finding;
@@ -21,7 +24,8 @@ pub fn copy_selection(app: &mut App) -> Option<Effect> {
     }
 }
 
-/// Returns a fix, a unit's name or some PIDs, ready for a shell, or else a notice for the operator.
+/// Returns a fix, a unit's name or some PIDs, ready to be pasted into a shell. The error is a
+/// notice for the operator.
 fn text_to_copy(app: &App) -> Result<String, &'static str> {
     match app.active_pane {
         Pane::Findings => {

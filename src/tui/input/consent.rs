@@ -1,10 +1,11 @@
 //! Making sure that text which was typed or pasted by mistake never changes the host.
 //!
-//! `systemctl` begins with `s`, which plans a stop, and `y`, which confirms it. Three rules keep
-//! such text harmless:
+//! A plan is a dialog that proposes a change. `s` opens the plan of a stop and `y` confirms it, but
+//! `systemctl` begins with those two letters. Three rules keep such text harmless:
 //!
 //! 1. A letter without a meaning closes a plan, and marks the keys that follow it as text.
-//! 2. Until the text ends with a pause or Esc, no key opens or answers a plan, or quits.
+//! 2. Until the text ends with a pause or Esc, no letter opens or answers a plan, or quits. Ctrl-C
+//!    still quits.
 //! 3. A confirmed plan starts only after a delay, and any key during the delay cancels it.
 
 use std::time::Instant;
@@ -24,20 +25,21 @@ use crate::tui::state::dialog::DialogContent;
 pub fn deliberate_intent(app: &mut App, key: KeyEvent) -> Option<Intent> {
     let is_in_plan = app.dialog_content().is_some_and(DialogContent::is_pending_plan);
     let intent = Intent::from_key(key, is_in_plan);
+    // No key can change an action that is running, other than Ctrl-C, which must get through.
     if app.is_running_action() {
         return intent;
     }
 
     let is_confirmed = matches!(app.dialog_content(), Some(DialogContent::Confirmed { .. }));
-    let is_meaningless_letter = matches!(key.code, KeyCode::Char(_))
-        && intent.is_none_or(|intent| is_in_plan && !intent.is_useful_in_plan());
+    let has_meaning = intent.is_some_and(|intent| !is_in_plan || intent.is_useful_in_plan());
+    let is_meaningless_letter = matches!(key.code, KeyCode::Char(_)) && !has_meaning;
     if is_confirmed {
         reject_as_text(app, "Cancelled, since another key followed at once.");
     } else if is_meaningless_letter && is_in_plan {
         reject_as_text(app, "Cancelled, since that key means nothing in a plan.");
     } else if is_meaningless_letter {
         app.typing.is_text = true;
-    } else if app.typing.is_text && intent.is_some_and(Intent::is_dangerous) {
+    } else if app.typing.is_text && intent.is_some_and(Intent::is_harmful_in_text) {
         reject_as_text(app, "That looked like typing. Pause, then press the key again.");
     } else {
         if key.code == KeyCode::Esc {
@@ -57,12 +59,14 @@ pub fn reject_as_text(app: &mut App, notice: &str) {
 
 /// Returns the dialog for a plan that was confirmed at `pressed_at` and now waits out its delay.
 pub fn confirm(app: &App, proposal: Box<Proposal>, pressed_at: Instant) -> DialogContent {
+    // Only a move of processes into a scope has an undo. Any other action may wait longer.
     let can_be_undone = matches!(proposal.plan.request, Request::Move { .. });
     let starts_at = pressed_at + app.typing.confirmation_delay(can_be_undone);
     DialogContent::Confirmed { proposal, starts_at }
 }
 
-/// Starts the confirmed plan, whose delay has passed. Does nothing if no plan is confirmed.
+/// Starts the action for the confirmed plan, whose delay has passed. Does nothing if no plan is
+/// confirmed.
 pub fn start_confirmed_action(app: &mut App) -> Option<Effect> {
     let dialog =
         app.dialog.take_if(|dialog| matches!(dialog.content, DialogContent::Confirmed { .. }))?;

@@ -1,4 +1,8 @@
 //! What a key does while a dialog is open.
+//!
+//! An `Intent` is what a key asks for. A plan is a proposed change to the host, which `y` confirms.
+//! If the plan has a critical finding (the most severe kind of warning), `!` must follow. A page is
+//! a document that is only there to be read, and an outcome is the result of a change.
 
 use std::time::Instant;
 
@@ -32,6 +36,7 @@ pub fn handle(app: &mut App, intent: Intent, pressed_at: Instant) -> Option<Effe
         return None;
     }
 
+    // The dialog is taken out of `app`, so it is closed unless it is put back.
     let Dialog { content, scroll } = app.dialog.take()?;
     match next_step(app, content, intent, pressed_at) {
         Next::Show(content) => {
@@ -50,6 +55,7 @@ fn next_step(app: &mut App, content: DialogContent, intent: Intent, pressed_at: 
 
     match (content, intent) {
         (Log(view), _) => next_in_log(view, intent),
+        // In every other dialog, `q` only closes the dialog.
         (Outcome { .. }, Intent::Quit) => Next::Quit,
         (_, Intent::Back | Intent::Quit | Intent::Decline)
         | (DialogContent::Page(_) | Text { .. } | Outcome { .. }, Intent::Open)
@@ -65,6 +71,7 @@ fn next_step(app: &mut App, content: DialogContent, intent: Intent, pressed_at: 
         (Plan(proposal), _) => toggle_option(proposal, intent, Plan),
         (CriticalWarning(proposal), _) => toggle_option(proposal, intent, CriticalWarning),
 
+        // The key chooses another event to forecast, such as a stop, and the open page follows.
         (page @ DialogContent::Page(_), Intent::SwitchAction) => {
             app.choose_next_action();
             Next::Show(page)
@@ -93,7 +100,8 @@ fn next_in_log(mut view: LogView, intent: Intent) -> Next {
 }
 
 /// Returns the dialog that follows `y` in a plan. The key does nothing if the plan cannot be
-/// carried out, or if the terminal is stalled and the operator may not have seen the plan.
+/// carried out, or if the terminal is not taking output, so that the operator may not have seen the
+/// plan.
 fn answer_yes(app: &App, proposal: Box<Proposal>, pressed_at: Instant) -> DialogContent {
     if app.plan_obstacle(&proposal.plan).is_some() || app.is_terminal_stalled {
         DialogContent::Plan(proposal)
@@ -104,8 +112,8 @@ fn answer_yes(app: &App, proposal: Box<Proposal>, pressed_at: Instant) -> Dialog
     }
 }
 
-/// Plans again with the option that the key switches. If the plan has no such option, `same_dialog`
-/// puts the proposal back where it was.
+/// Plans again with the option that the key switches. If the plan has no such option, the dialog
+/// stays as it is: `same_dialog` is the variant of `DialogContent` that held the proposal.
 fn toggle_option(
     proposal: Box<Proposal>,
     intent: Intent,

@@ -1,12 +1,17 @@
-//! Folding and unfolding the rows of the Members pane.
+//! Folding and unfolding the rows of the Members pane, which shows a unit's processes as a tree.
+//!
+//! A row can stand for several processes in two ways. A *folded* row hides its descendants, because
+//! the operator asked for that. Identical siblings are *grouped* into one row by default, until the
+//! operator ungroups them.
 
 use crate::host::Process;
 use crate::tui::state::app::App;
 
-/// Folds the branch below the selected row.
+/// Does the first of these that applies to the selected row:
 ///
-/// If the row has no branch, its identical siblings are grouped into one row again. If they were
-/// not ungrouped, the branch that the row is part of is folded.
+/// 1. If rows descend from it, folds them into it.
+/// 2. If its siblings have been ungrouped, groups them again.
+/// 3. Otherwise folds its parent.
 pub fn fold(app: &mut App) {
     let host = &app.model.host;
     let Some((rows_above, [selected, rows_below @ ..])) =
@@ -25,6 +30,7 @@ pub fn fold(app: &mut App) {
         }
         rows_above.iter().rfind(|row| row.member.depth < depth)
     };
+    // The ID includes the start time, so that a later process with the same PID is not folded.
     if let Some(root) = branch_root
         && let Some(id) = host.process(root.member.pid).and_then(Process::id)
     {

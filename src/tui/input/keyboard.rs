@@ -1,4 +1,8 @@
 //! Routing a key or a paste: to a search that is being typed, to the open dialog, or to the panes.
+//!
+//! An `Intent` is what a key asks for. `consent` withholds the intent of a key that looks like part
+//! of a text typed by mistake. While `app.has_chosen_unit` is false, the selection stays on the top
+//! row of the list of units, whichever unit moves there.
 
 use std::sync::atomic::Ordering;
 use std::time::Instant;
@@ -15,7 +19,7 @@ use crate::tui::state::dialog::DialogContent;
 pub fn press(app: &mut App, key: KeyEvent, pressed_at: Instant) -> Option<Effect> {
     app.notice = None;
     app.typing.record_key(pressed_at);
-    // From the first key on, the operator means the unit that they see selected.
+    // The operator means the unit that they see selected, so from now on the selection stays on it.
     app.has_chosen_unit |= app.has_model;
 
     if !key.modifiers.contains(KeyModifiers::CONTROL) && type_into_search(app, key.code) {
@@ -24,7 +28,7 @@ pub fn press(app: &mut App, key: KeyEvent, pressed_at: Instant) -> Option<Effect
 
     let intent = consent::deliberate_intent(app, key)?;
     if let Some(DialogContent::Running { interrupts, .. }) = app.dialog_content() {
-        // During an action, the only key that works is Ctrl-C, which tells it to stop waiting.
+        // While a change to the host runs, only Ctrl-C works. It tells the change to stop waiting.
         if intent == Intent::Interrupt {
             interrupts.by_operator.store(true, Ordering::Relaxed);
         }
@@ -32,6 +36,7 @@ pub fn press(app: &mut App, key: KeyEvent, pressed_at: Instant) -> Option<Effect
     }
     match intent {
         Intent::Interrupt => {
+            // Closing the dialog cancels any plan that has not started.
             app.dialog = None;
             Some(Effect::Quit)
         }

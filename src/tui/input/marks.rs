@@ -1,4 +1,5 @@
-//! Marking units and processes, so that one action applies to several of them.
+//! Marking units and processes, so that the next restart, move or other change applies to all of
+//! them.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +17,8 @@ pub fn toggle_unit(app: &mut App) {
     app.unit_cursor.move_by(1);
 }
 
-/// Marks or unmarks each process in the selected row, and selects the next row.
+/// Marks or unmarks each process in the selected row, and selects the next row. Only the Members
+/// and Orphans panes list processes.
 pub fn toggle_processes(app: &mut App) {
     let ids: Vec<ProcessId> = app
         .selected_processes()
@@ -34,7 +36,8 @@ pub fn toggle_processes(app: &mut App) {
     scrolling::move_in_pane(app, 1);
 }
 
-/// Marks exactly the units that run old code which their restart would replace.
+/// Replaces the marks on units with a mark on each stale unit: a unit that still runs code which an
+/// upgrade has replaced, and that a restart would bring up to date.
 pub fn mark_stale_units(app: &mut App) {
     let results = &app.model.check_results;
     app.marked_units = results

@@ -1,4 +1,5 @@
-//! The mouse: a click selects, and the wheel scrolls. Neither opens, answers or closes a plan.
+//! The mouse: a click selects, and the wheel scrolls. The mouse can never start or confirm a change
+//! to the host.
 
 use crossterm::event::{MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::{Margin, Position, Rect};
@@ -56,6 +57,7 @@ fn click(app: &mut App, position: Position) {
 fn activate_pane_at(app: &mut App, position: Position) -> Option<Rect> {
     let (pane, area) = Areas::new(app).pane_at(position)?;
     app.active_pane = pane;
+    // From now on the selection stays on its unit, and not on the top row of the list.
     app.has_chosen_unit = true;
     app.notice = None;
     Some(area)

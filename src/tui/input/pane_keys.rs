@@ -1,4 +1,8 @@
 //! What a key does while no dialog is open.
+//!
+//! An `Intent` is what a key asks for. The panes are Units, Members (the selected unit's
+//! processes), Orphans (the host's detached processes), Forecast (what a restart of the unit would
+//! do) and Findings (the host's warnings). A `Page` is a document that opens in a dialog.
 
 use super::{clipboard, folding, marks, requests, scrolling};
 use crate::output::doc::{Doc, Tone, plain};
@@ -22,6 +26,7 @@ pub fn handle(app: &mut App, intent: Intent) -> Option<Effect> {
     }
     match intent {
         Intent::NextPane => advance_pane(app, 1),
+        // The order wraps around, so this is one step back.
         Intent::PreviousPane => advance_pane(app, TAB_ORDER.len() - 1),
         Intent::Findings if app.active_pane == Pane::Findings => app.active_pane = Pane::Units,
         Intent::Findings => app.active_pane = Pane::Findings,
@@ -42,6 +47,7 @@ pub fn handle(app: &mut App, intent: Intent) -> Option<Effect> {
         Intent::Mark if app.active_pane == Pane::Units => marks::toggle_unit(app),
         Intent::Mark => marks::toggle_processes(app),
         Intent::MarkStale => marks::mark_stale_units(app),
+        // Forecast another event for the unit, such as a stop.
         Intent::SwitchAction => app.choose_next_action(),
         Intent::Pause if app.is_paused => {
             app.is_paused = false;
@@ -65,6 +71,7 @@ pub fn handle(app: &mut App, intent: Intent) -> Option<Effect> {
         }
 
         Intent::Signal => requests::open_signal_menu(app),
+        // The key either proposes a change to the host, or gets a notice that it does nothing here.
         _ => return requests::plan_for_key(app, intent),
     }
     None
@@ -105,7 +112,7 @@ fn jump_to_finding(app: &mut App) {
     }
 }
 
-/// Takes one step back towards the screen as it first was.
+/// Handles Esc, which undoes one thing at each press: the zoom, the search, the marks, the pane.
 fn go_back(app: &mut App) {
     if app.is_zoomed {
         app.is_zoomed = false;
@@ -120,7 +127,7 @@ fn go_back(app: &mut App) {
     }
 }
 
-/// Switches the members, if they are active, or else the units, to the next order.
+/// Switches the Members pane, if it is active, or else the Units pane, to its next sort order.
 fn sort(app: &mut App) {
     if app.active_pane == Pane::Members {
         app.member_sorting = app.member_sorting.next();
@@ -132,7 +139,7 @@ fn sort(app: &mut App) {
     scrolling::move_in_pane(app, isize::MIN);
 }
 
-/// Turns the mouse on or off. The redraw that is returned tells the terminal.
+/// Turns the mouse on or off. The returned `Effect::Redraw` sets the terminal up accordingly.
 fn toggle_mouse(app: &mut App) -> Effect {
     app.uses_mouse = !app.uses_mouse;
     let notice = if app.uses_mouse {
@@ -157,6 +164,7 @@ fn open_log(app: &mut App) {
     app.open_dialog(DialogContent::Log(LogView { pid, ..LogView::default() }));
 }
 
+/// Opens the list of the changes that have been made to the host from this screen.
 fn open_changes(app: &mut App) {
     let mut text: Doc = app.changes.iter().map(plain).collect();
     if text.is_empty() {

@@ -1,7 +1,11 @@
-//! Which change to the host a key requests, given what is selected and marked.
+//! Which change to the host a key requests, given what is selected and marked. A key only ever
+//! opens a plan, which the operator has to confirm. Where no request can be made, the error is a
+//! notice that tells the operator what to select.
 //!
-//! A key only ever opens a plan. Where no request can be made, the error is a notice that tells the
-//! operator what to select. A stray is an orphan or a leftover.
+//! A stray is an orphan (a process in a service's cgroup that no longer descends from the main
+//! process) or a leftover (a process that remains from an earlier run of its unit). A move, or
+//! rescue, puts processes into a new scope, so that their old unit's stop spares them. A drain is a
+//! helper process that reads a pipe in place of a reader that has died.
 
 use crate::actions::common::targets::Target;
 use crate::actions::job::batch::plan::BatchRequest;
@@ -66,6 +70,7 @@ fn request_for_key(app: &App, intent: Intent) -> Result<Request, Notice> {
     }
 }
 
+/// Requests a move of the chosen processes, or else of the selected unit's strays.
 fn move_request(app: &App) -> Result<Request, Notice> {
     if let Some(targets) = chosen_processes(app).or_else(|| strays_of_selected_unit(app)) {
         return Ok(Request::Move { targets, options: MoveOptions::default() });
@@ -81,7 +86,7 @@ fn move_request(app: &App) -> Result<Request, Notice> {
 
 /// Requests a restart or a stop of the marked units, or else of the chosen unit.
 fn job_request(app: &App, action: Action) -> Result<Request, Notice> {
-    // Only root can move a process or start a drain.
+    // The plan rescues the orphans and starts drains by default, but only root can do either.
     let is_root = app.model.host.machine.reader_uid == 0;
     if app.marked_units.is_empty() {
         let unit = chosen_unit(app)?;
@@ -92,10 +97,13 @@ fn job_request(app: &App, action: Action) -> Result<Request, Notice> {
         action,
         rescue: is_root,
         drain: is_root,
+        // This is `--allow`. On the screen, the operator confirms a critical finding with a key.
         allowed: Vec::new(),
     }))
 }
 
+/// Requests that one process become a service of its own: the chosen process, or else the selected
+/// unit's stray.
 fn promote_request(app: &App) -> Result<Request, Notice> {
     match chosen_processes(app).or_else(|| strays_of_selected_unit(app)).as_deref() {
         Some(&[target]) => Ok(Request::Promote { target, options: PromoteOptions::default() }),
@@ -103,7 +111,8 @@ fn promote_request(app: &App) -> Result<Request, Notice> {
     }
 }
 
-/// Requests protection for the chosen unit, or its removal if the unit has a companion already.
+/// Requests a companion for the chosen unit, or the removal of the companion that it has. A
+/// companion is a unit whose ExecStop rescues a service's orphans before each stop.
 fn protect_request(app: &App) -> Result<Request, Notice> {
     let unit = chosen_unit(app)?;
     let companion_state =
@@ -115,7 +124,8 @@ fn protect_request(app: &App) -> Result<Request, Notice> {
     }
 }
 
-/// Requests the undo of the move that made the chosen unit, or else of the last move.
+/// Requests that moved processes go back to their old unit: those in the chosen unit, if it is a
+/// scope that a move made, or else those of the last move.
 fn undo_request(app: &App) -> Result<Request, Notice> {
     let scope = chosen_unit(app)
         .ok()
@@ -125,7 +135,8 @@ fn undo_request(app: &App) -> Result<Request, Notice> {
     Ok(Request::Undo { scope })
 }
 
-/// Requests the end of the chosen processes, or else of the chosen unit's duplicate leftovers.
+/// Requests the end of the chosen processes. If none is chosen, the request is for the chosen
+/// unit's leftovers that run the same program as its current run.
 fn reap_request(app: &App) -> Result<Request, Notice> {
     let targets = chosen_processes(app).unwrap_or_default();
     let unit = match targets.first().and_then(|target| app.model.host.process(target.pid)) {
@@ -135,7 +146,8 @@ fn reap_request(app: &App) -> Result<Request, Notice> {
     Ok(Request::Reap { unit, targets, all: false })
 }
 
-/// Returns the selected finding's unit in the Findings pane, and the selected unit elsewhere.
+/// Returns the unit that a key acts on: in the Findings pane the unit that the selected warning is
+/// about, and elsewhere the selected unit.
 fn chosen_unit(app: &App) -> Result<UnitId, Notice> {
     let unit = if app.active_pane == Pane::Findings {
         app.selected_finding().and_then(|finding| finding.unit.as_ref())
@@ -145,8 +157,8 @@ fn chosen_unit(app: &App) -> Result<UnitId, Notice> {
     unit.cloned().ok_or(NO_UNIT)
 }
 
-/// Returns the marked processes, or else those in the selected row or finding. `None` if there are
-/// none, or if the active pane selects a whole unit.
+/// Returns the processes that a key acts on: those that are marked, or else those in the selected
+/// row or finding. `None` if there are none, or if the active pane selects a whole unit.
 fn chosen_processes(app: &App) -> Option<Vec<Target>> {
     if !app.marked_processes.is_empty() {
         return Some(app.marked_processes.iter().copied().map(Target::from).collect());
@@ -161,6 +173,7 @@ fn chosen_processes(app: &App) -> Option<Vec<Target>> {
 /// Returns the selected unit's strays: those that the search matches, or else those that the
 /// forecast says would be killed, or else all of them. `None` if the unit has no strays.
 fn strays_of_selected_unit(app: &App) -> Option<Vec<Target>> {
+    // unitscope itself can be a stray of the unit, and is left out.
     let all = app
         .members()
         .iter()

@@ -4,7 +4,8 @@ use crate::tui::keys::Intent;
 use crate::tui::state::app::{App, Pane};
 use crate::tui::state::dialog::{DialogContent, SIGNALS};
 
-/// Returns how many rows the key moves down, or up if negative. Other keys give `None`.
+/// Returns how many rows the key moves down, or up if negative. The extreme values mean the first
+/// and the last row. A key that does not move gives `None`.
 pub fn distance(app: &App, intent: Intent) -> Option<isize> {
     // The panes share the screen, so a page is a third of its height.
     let (_, height) = app.size;
@@ -35,7 +36,8 @@ pub fn move_in_pane(app: &mut App, rows: isize) {
 
 /// Moves the open dialog's selection as the key asks, and scrolls its text `speed` times as far.
 ///
-/// The log stops following when it is scrolled up, and follows again after a jump to its end.
+/// The log dialog follows the end of the journal. Scrolling up freezes a copy of its lines in
+/// `held_lines`, so that they do not move while they are read. A jump to the end follows again.
 pub fn move_in_dialog(app: &mut App, intent: Intent, speed: isize) {
     let (Some(rows), Some(dialog)) = (distance(app, intent), &mut app.dialog) else {
         return;

@@ -1,6 +1,6 @@
 //! Input that comes before the host has been read.
 //!
-//! If such input were handled at once, it would meet a host without units or orphans, so it waits.
+//! If such input were handled at once, it would act on empty lists, so it waits in `app.typeahead`.
 
 use crate::tui::event::{Effect, ScreenEvent};
 use crate::tui::keys::Intent;
@@ -11,7 +11,7 @@ use crate::tui::state::app::App;
 /// Quitting and suspending take effect at once, since they must work while the first reading hangs.
 pub fn defer(app: &mut App, event: ScreenEvent) -> Option<Effect> {
     let intent = match event {
-        ScreenEvent::Key(key, _) => Intent::from_key(key, false),
+        ScreenEvent::Key(key, _) => Intent::from_key(key, /* is_in_plan */ false),
         // The mouse points at rows that are about to change, so its events are dropped.
         ScreenEvent::Mouse(_) => return None,
         _ => None,

@@ -1,4 +1,8 @@
 //! The entry point for every event, and the handling of the events that come from other threads.
+//!
+//! A change to the host begins as a `Request`. A background thread answers with a `Proposal`, which
+//! is a plan to be confirmed, or with a `Refusal`, which is an error. The action that carries out
+//! the plan then reports its progress and its result. The model is the latest view of the host.
 
 use super::{consent, keyboard, mouse, typeahead};
 use crate::actions;
@@ -31,11 +35,12 @@ impl App {
                 self.model = *model;
                 self.has_model = true;
             }
+            // This is the unit that `--unit` names.
             ScreenEvent::Pinned(unit) => {
                 self.pinned_unit = Some(unit.clone());
                 self.unit_cursor.key = Some(unit);
                 self.has_chosen_unit = true;
-                // The unit may be only in the next model. Rebuilding now would select another unit.
+                // The present model may lack the unit, so rebuilding now would select another.
                 return None;
             }
             ScreenEvent::Planned(request, proposal) => show_plan(self, &request, proposal),
@@ -66,6 +71,8 @@ impl App {
 }
 
 /// Shows a plan or a refusal, provided that the open dialog is still waiting for this request.
+///
+/// The `Running` dialog counts too, since an action that finds the host changed sends a new plan.
 fn show_plan(app: &mut App, request: &Request, proposal: Result<Box<Proposal>, Refusal>) {
     let Some(DialogContent::Planning(awaited) | DialogContent::Running { request: awaited, .. }) =
         app.dialog_content()
@@ -100,11 +107,12 @@ fn show_progress(app: &mut App, step: &str) {
 /// Records what the action changed, clears the marks that it used, and shows its result.
 fn finish_action(app: &mut App, result: &ActionResult) {
     app.changes.extend(result.record.iter().cloned());
+    // If the action moved processes, the undo key falls back on the last scope that it made.
     if let Some(scope) = result.scopes.last() {
         app.last_scope = Some(scope.clone());
     }
     app.marked_processes.clear();
-    // If a batch halted, the units that it has not done stay marked.
+    // If an action on several units halted, the units that it has not done stay marked.
     app.marked_units.retain(|unit| !result.done.contains(unit));
     app.is_paused = false;
 

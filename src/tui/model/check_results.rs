@@ -1,4 +1,7 @@
-//! The findings of the whole host, indexed so that a row can look up its own.
+//! The findings of the whole host, indexed by unit and by process for the rows of the screen.
+//!
+//! A finding is a problem that the rules of `unitscope check` have found. Its severity is critical,
+//! warning or info.
 
 use rustc_hash::FxHashMap;
 
@@ -22,7 +25,8 @@ pub struct CheckResults {
 /// What one unit's findings amount to.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct UnitFindings {
-    /// How many orphans and leftovers a restart of the unit would kill.
+    /// How many processes a restart of the unit would kill although they are orphans (no longer
+    /// descended from the main process) or leftovers (from an earlier run).
     pub victims: usize,
     /// The most severe finding, if the unit has a warning or a critical finding.
     pub worst: Option<(Severity, Code)>,
@@ -54,6 +58,7 @@ impl CheckResults {
             }
         }
 
+        // The most severe findings come first, so the first entry for a process or a unit is kept.
         for finding in findings.iter().filter(|finding| finding.is_warning_or_worse()) {
             for pid in &finding.pids {
                 by_process.entry(*pid).or_insert(finding.severity);

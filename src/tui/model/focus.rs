@@ -1,4 +1,8 @@
-//! What the screen is showing, so that the refresher analyses only that in depth.
+//! What the screen is showing.
+//!
+//! The refresher is the background thread that reads and analyses the host. The screen sends it a
+//! `Focus`, so that it analyses in depth only what is visible. A forecast is the simulation of an
+//! event, an `Action` such as a restart, on the selected unit.
 
 use super::sorting::Sorting;
 use crate::forecast::scenario::Action;
@@ -9,9 +13,11 @@ use crate::host::{Pid, UnitId};
 pub struct Focus {
     /// The selected unit.
     pub unit: Option<UnitId>,
-    /// The event that the operator chose to forecast. `None` stands for the unit's usual event.
+    /// The event that the operator chose to forecast. `None` stands for the unit's usual event: a
+    /// restart, or for a scope a stop, or for a login session a logout.
     pub chosen_action: Option<Action>,
-    /// The units of the orphans on screen. Only the orphans of these units are given a fate.
+    /// The units of the visible rows in the pane of orphans (detached processes). Only for these
+    /// units does the refresher work out whether a restart would kill the orphans.
     pub orphan_units: Vec<UnitId>,
     /// The selected process, if the screen has room for its details.
     pub process: Option<Pid>,
@@ -25,8 +31,9 @@ pub struct Focus {
     pub is_searching: bool,
     /// Whether the search is for a number, which needs the ports of every process.
     pub is_searching_ports: bool,
-    /// Whether the list of findings is open, in which case the checks get more time.
+    /// Whether the list of warnings is open, in which case the checks for them get more time.
     pub shows_findings: bool,
+    /// Whether the operator has paused the reading of the host.
     pub is_paused: bool,
 }
 
@@ -39,7 +46,7 @@ pub enum Page {
     Forecast,
     /// The selected unit's forecast under each `KillMode=`.
     KillModes,
-    /// The service file that a process should have had.
+    /// A service file that would run the process as a service of its own.
     ServiceFile(Pid),
     /// The selected unit's file and drop-ins.
     UnitFiles,

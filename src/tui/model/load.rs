@@ -6,7 +6,7 @@ use crate::host::{Host, Pid, UnitId};
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Load {
     pub processes: usize,
-    /// The share of one core since the last refresh.
+    /// The CPU use since the last refresh, where 100 is one whole core.
     pub cpu_percent: f32,
     pub memory_bytes: u64,
 }
@@ -28,7 +28,8 @@ impl Load {
     pub fn of_unit(host: &Host, id: &UnitId) -> Self {
         let sum = Self::of_processes(host, host.members(id).iter().copied());
         let counters = host.unit(id).map(|unit| unit.usage).unwrap_or_default();
-        // A moved process's memory stays charged to its old unit, so its new scope counts too low.
+        // A rescue scope holds processes that unitscope moved out of another unit. The kernel keeps
+        // their memory charged to the old cgroup, so the scope's own counter is too low.
         let is_rescue_scope = host.known_rescues().any(|rescue| rescue.scope == *id);
         Self {
             processes: sum.processes,

@@ -1,4 +1,9 @@
-//! Every unit of the host, and every stray (an orphan or a leftover), the most urgent first.
+//! Every unit of the host and every stray, the most urgent first.
+//!
+//! A stray is an orphan (a process in a service's cgroup that no longer descends from the main
+//! process) or a leftover (a process that remains from an earlier run of its unit).
+//!
+//! An analysis runs in passes: the facts that one pass asks for are read, and it then runs again.
 
 use std::sync::Arc;
 
@@ -18,6 +23,7 @@ use crate::tree::unit_view::{self, UnitView};
 pub struct UnitRow {
     /// Shared with the previous overview if the unit has not changed.
     pub summary: Arc<UnitSummary>,
+    /// The word or two beside the unit's name, such as "failed", and the unit's urgency.
     pub note: UnitNote,
 }
 
@@ -32,13 +38,14 @@ impl UnitRow {
         &self.summary.view.id
     }
 
-    /// Returns whether the role of some process is unknown. Any such process may be an orphan.
+    /// Returns whether some process could not be classified as main, worker, orphan and so on. Any
+    /// such process may be an orphan.
     pub fn has_unknown_roles(&self) -> bool {
         self.view().members.iter().any(|member| member.role == Role::Unknown)
     }
 
     /// Returns whether the unit is listed without a search. A stopped unit without processes is
-    /// listed only if its note calls for attention.
+    /// listed only if its note calls for attention, which any tone but `Dim` does.
     pub fn is_worth_listing(&self) -> bool {
         self.view().has_something_to_show() || self.note.tone != Tone::Dim
     }
@@ -60,9 +67,9 @@ impl Overview {
         Self { units: vec![UnitRow { summary, note: UnitNote::default() }], strays: Vec::new() }
     }
 
-    /// Asks for the facts that the units without a process need anew in each refresh.
+    /// Asks for the facts about the units that have no process, only so that those facts get read.
     ///
-    /// An analysis runs again after each read, so having these facts read first saves
+    /// The summaries of these units are never reused. Reading their facts first saves
     /// [`Self::updated`] several passes over all units.
     pub fn prefetch(&self, inquiry: &Inquiry) {
         let empty_units: Vec<&UnitId> = self
@@ -72,14 +79,14 @@ impl Overview {
             .map(UnitRow::id)
             .filter(|id| inquiry.host.unit(id).is_some())
             .collect();
-        unit_view::is_ready_to_view(inquiry, &empty_units);
+        unit_view::prefetch_views(inquiry, &empty_units);
     }
 
     /// Returns the overview of the host as it is now, reusing the summaries that still hold.
     ///
-    /// `pinned` is included even if systemd does not list it. `findings` returns `None` for a unit
-    /// that has not been checked. The result is empty while facts remain to be read, since the
-    /// analysis will then run again.
+    /// `pinned` is the unit that `--unit` names, which is included even if systemd does not list
+    /// it. `findings` gives a unit's warnings, or `None` if the unit has not been checked. The
+    /// result is empty while facts remain to be read, since another pass will follow.
     pub fn updated(
         &self,
         inquiry: &Inquiry,
@@ -94,6 +101,8 @@ impl Overview {
             listed.push(host.unit(pinned).map_or(pinned, |unit| &unit.id));
         }
 
+        // These units hold the main or control process of another unit. Their summaries depend on
+        // that other unit, so they are never reused.
         let foreign_leader_units = inquiry.units_holding_foreign_leaders();
         let reusable: FxHashMap<&UnitId, &Arc<UnitSummary>> = self
             .units
@@ -103,7 +112,8 @@ impl Overview {
             .collect();
         let changed: Vec<&UnitId> =
             listed.iter().copied().filter(|id| !reusable.contains_key(id)).collect();
-        if !unit_view::is_ready_to_view(inquiry, &changed) {
+        unit_view::prefetch_views(inquiry, &changed);
+        if !inquiry.has_no_needs() {
             return Self::default();
         }
 

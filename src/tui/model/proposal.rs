@@ -1,4 +1,5 @@
-//! A plan as the screen puts it to the operator.
+//! A plan for a change to the host, in the form in which the screen asks the operator to confirm
+//! it.
 
 use crate::actions::plan::Plan;
 use crate::output::doc::Doc;
@@ -7,8 +8,9 @@ use crate::output::doc::Doc;
 #[derive(Clone, Debug)]
 pub struct Proposal {
     pub plan: Plan,
-    /// The plan in words, with a list of what could not be read for it.
+    /// The plan in words, followed by the facts that could not be read while it was made.
     pub text: Doc,
-    /// Whether the plan replaces a confirmed plan that no longer held when its action was to begin.
+    /// Whether the operator has confirmed an earlier plan, and the host changed before that plan
+    /// was carried out, so that this plan replaces it.
     pub is_revised: bool,
 }

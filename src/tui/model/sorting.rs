@@ -7,7 +7,8 @@ use super::load::Load;
 /// What a list is sorted by.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Sorting {
-    /// The order that a list starts in: units by urgency, and processes as a tree.
+    /// The order that a list starts in: the units that need attention first, and processes as a
+    /// tree.
     #[default]
     Natural,
     Cpu,
@@ -16,7 +17,7 @@ pub enum Sorting {
 }
 
 impl Sorting {
-    /// Returns the order that the sort key switches to from this order.
+    /// Returns the order that follows this one when the operator presses `>`.
     pub fn next(self) -> Self {
         match self {
             Self::Natural => Self::Cpu,
@@ -26,7 +27,8 @@ impl Sorting {
         }
     }
 
-    /// Compares two rows, each given by its load and its name. The greater load comes first.
+    /// Compares two rows, each given by its load (CPU and memory) and its name. The greater load
+    /// comes first. In the natural order all rows are equal, so a stable sort leaves them in place.
     pub fn compare(
         self,
         (left_load, left_name): (Load, &str),

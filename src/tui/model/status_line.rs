@@ -20,6 +20,7 @@ pub fn status_parts(inquiry: &Inquiry, unit: &UnitId) -> Vec<String> {
                 history.changed_at
             }
         };
+        // systemd reports 0 for a change of state that has never happened.
         if entered_at != 0 {
             let duration = words::coarse_duration(inquiry.host.clock.since(entered_at));
             parts.push(format!("{} for {duration}", state.active));
@@ -32,6 +33,7 @@ pub fn status_parts(inquiry: &Inquiry, unit: &UnitId) -> Vec<String> {
         }
     }
 
+    // Being enabled is shown only for services, timers, paths and sockets.
     if unit.kind().is_expected_to_run()
         && let Some(is_enabled) = inquiry.enabled(unit)
     {

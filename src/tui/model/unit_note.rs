@@ -1,7 +1,12 @@
 //! The note beside a unit's name, which says in a word or two why the unit needs attention.
+//!
+//! A stray is an orphan (a process in a service's cgroup that no longer descends from the main
+//! process) or a leftover (a process that remains from an earlier run of its unit). A finding is a
+//! warning from the rules of `unitscope check`. A unit runs old code if an upgrade has replaced its
+//! program since it started.
 
 use super::check_results::UnitFindings;
-use super::unit_summary::{UnitSummary, count_unexpected};
+use super::unit_summary::{UnitSummary, count_unintended};
 use crate::host::{Host, KillMode, UnitKind};
 use crate::output::doc::Tone;
 use crate::output::finding::Severity;
@@ -18,9 +23,10 @@ pub enum Urgency {
     CriticalFinding,
     Warning,
     Failed,
-    /// The unit runs old code, or has orphans or leftovers that its restart would spare.
+    /// The unit runs old code, or has orphans or leftovers that its restart is not expected to
+    /// kill.
     Untidy,
-    /// The unit is starting or stopping, or is a scope that processes were moved to.
+    /// The unit is starting or stopping, or is a scope that unitscope moved processes into.
     Transitional,
     /// The unit is a running service, or has processes although it is not running.
     Ordinary,
@@ -47,10 +53,10 @@ impl UnitNote {
     /// Returns the note for a unit. `findings` is `None` until the unit has been checked.
     pub fn for_unit(host: &Host, summary: &UnitSummary, findings: Option<UnitFindings>) -> Self {
         let view = &summary.view;
-        let orphans = count_unexpected(&summary.strays, Role::Orphan);
-        let leftovers = count_unexpected(&summary.strays, Role::Leftover);
+        let orphans = count_unintended(&summary.strays, Role::Orphan);
+        let leftovers = count_unintended(&summary.strays, Role::Leftover);
         let findings = findings.unwrap_or_else(|| UnitFindings {
-            // Before the check, KillMode is the best guide, and it errs towards a warning.
+            // Until the unit is checked, KillMode alone decides. That errs towards a warning.
             victims: if restart_kills_cgroup(view) { orphans + leftovers } else { 0 },
             ..UnitFindings::default()
         });
@@ -99,5 +105,6 @@ impl UnitNote {
 fn restart_kills_cgroup(view: &UnitView) -> bool {
     matches!(view.kill_mode, Some(KillMode::ControlGroup | KillMode::Mixed))
         && view.activity == Activity::Running
+        // A login session is never restarted.
         && !view.id.is_login_session()
 }

@@ -1,8 +1,10 @@
-//! What the overview works out from one unit and its processes, and how long the result holds.
+//! What the list of units shows of one unit and its processes, and how long that summary holds. A
+//! stray is an orphan (a process in a service's cgroup that no longer descends from the main
+//! process) or a leftover (a process that remains from an earlier run of its unit).
 //!
-//! A summary is kept from one refresh to the next for as long as nothing that it was made from has
-//! changed. The host holds each unit and process in an `Arc` and copies it on write, so an
-//! unchanged address means an unchanged value.
+//! A summary is kept from one refresh to the next while nothing that it was made from has changed.
+//! The host holds each unit and process in an `Arc` and copies it on write, so an unchanged address
+//! means an unchanged value.
 
 use std::sync::{Arc, Weak};
 
@@ -18,15 +20,16 @@ use crate::tree::unit_view::{self, Activity, UnitView};
 pub struct Stray {
     pub pid: Pid,
     pub unit: UnitId,
+    /// Whether the process is an orphan or a leftover.
     pub role: Role,
-    /// How the process left its parent.
+    /// How the process left its parent, as with nohup.
     pub detachment: Detachment,
-    /// Whether the process is a known program that is meant to outlive its unit.
+    /// Whether the program is meant to outlive whatever started it, as a tmux server is.
     pub is_by_design: bool,
 }
 
 /// Returns how many of the strays have the role, not counting those that are strays by design.
-pub fn count_unexpected(strays: &[Stray], role: Role) -> usize {
+pub fn count_unintended(strays: &[Stray], role: Role) -> usize {
     strays.iter().filter(|stray| stray.role == role && !stray.is_by_design).count()
 }
 
@@ -41,8 +44,10 @@ pub struct UnitSummary {
 }
 
 impl UnitSummary {
-    /// Summarises a unit. `foreign_leader_units` are the units that hold the main or control
-    /// process of another unit. Their roles depend on that other unit, so they are never kept.
+    /// Summarises a unit.
+    ///
+    /// `foreign_leader_units` are the units that hold the main or control process of another unit.
+    /// The roles of their processes depend on that other unit, so their summaries are never kept.
     pub fn new(inquiry: &Inquiry, id: &UnitId, foreign_leader_units: &[&UnitId]) -> Self {
         let view = unit_view::unit_view(inquiry, id);
         let strays = strays::stray_roots(inquiry, id)
@@ -74,7 +79,8 @@ impl UnitSummary {
     }
 }
 
-/// The unit and the processes that a summary was made from.
+/// The unit and the processes that a summary was made from. A `Weak` keeps its address from being
+/// reused by another value.
 #[derive(Debug)]
 struct Inputs {
     unit: Weak<Unit>,
@@ -90,12 +96,14 @@ impl Inputs {
             return None;
         }
         let unit = host.units.get(&view.id)?;
+        // `unit.members` is sorted.
         let is_member = |pid: Pid| unit.members.binary_search(&pid).is_ok();
 
         let mut processes = Vec::with_capacity(view.members.len());
         for member in &view.members {
             let process = host.processes.get(&member.pid)?;
             let parent = process.ppid()?;
+            // A parent of 1 (systemd) or 0 (none) does not count as a parent in another unit.
             if !is_member(member.pid) || (parent > 1 && !is_member(parent)) {
                 return None;
             }

@@ -1,4 +1,7 @@
 //! Everything that the screen knows about the host at one moment.
+//!
+//! The refresher is the background thread that reads and analyses the host. A forecast says what an
+//! event such as a restart would do, and a fate is its verdict on one process.
 
 use std::sync::Arc;
 
@@ -17,11 +20,13 @@ use crate::query::Unread;
 #[derive(Debug, Default)]
 pub struct ViewModel {
     pub host: Host,
+    /// Every unit and every detached process, in the order in which to list them.
     pub overview: Arc<Overview>,
+    /// The warnings that the rules of `unitscope check` have found so far.
     pub check_results: Arc<CheckResults>,
     pub check_coverage: CheckCoverage,
     pub selection_details: SelectionDetails,
-    /// The fates of the orphans and leftovers on screen.
+    /// The fate of each visible row in the pane of orphans (detached processes).
     pub orphan_fates: FxHashMap<Pid, FateKind>,
     /// What could not be read: first about systemd itself, then for the selected unit's forecast.
     pub unread: Vec<Unread>,
@@ -33,7 +38,8 @@ pub struct ViewModel {
 /// What is analysed in depth because it is selected or open.
 #[derive(Debug, Default)]
 pub struct SelectionDetails {
-    /// The focus that these details were made for. The selection may have moved on since.
+    /// What the screen was showing when these details were made. The selection may have moved
+    /// since.
     pub focus: Focus,
     /// The selected unit's forecast.
     pub forecast: Option<Forecast>,
@@ -41,6 +47,6 @@ pub struct SelectionDetails {
     pub unit_status: Vec<String>,
     /// The details of the selected process. Empty if the focus has no process.
     pub process_text: Doc,
-    /// The open page. Empty if no page is open.
+    /// The text of the page that is open in a dialog. Empty if no page is open.
     pub page_text: Doc,
 }

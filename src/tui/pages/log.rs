@@ -1,4 +1,7 @@
 //! The page that shows the journal of a unit or a process.
+//!
+//! The host is live, or is a snapshot that was saved to a file. An excerpt is the entries that one
+//! query of the journal returned.
 
 use crate::host::{Host, JournalEntry, JournalTopic, Pid, UnitId};
 use crate::output::doc::{Doc, Line, Tone, labelled, line, plain};
@@ -16,13 +19,15 @@ pub fn page(inquiry: &Inquiry, unit: &UnitId, pid: Option<Pid>) -> Doc {
     if excerpt.is_truncated {
         doc.push(line(Tone::Dim, "Older lines are in journalctl."));
     }
-    // A snapshot has one excerpt for all topics, so it may hold the entries of other units.
+    // A snapshot answers every query with its one excerpt, which holds the entries of other units
+    // too.
     let entries = excerpt.entries.iter().filter(|entry| match pid {
         Some(pid) => entry.pid == Some(pid),
         None => entry.is_from_or_about(unit),
     });
     doc.extend(entries.filter_map(entry_line));
 
+    // Only on a live host does unitscope have a PID of its own.
     let is_snapshot = inquiry.host.machine.own_pid.is_none();
     if let Some(why) = &excerpt.failure {
         doc.push(line(Tone::Warn, format_args!("Lines may be missing: {why}.")));

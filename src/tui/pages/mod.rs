@@ -1,7 +1,9 @@
 //! The text of each `Page`, a document that is kept up to date while its dialog is open.
 //!
-//! The refresher makes the open page anew with every model. Most pages are the reports that the
-//! commands print. Only the log and the slices exist for the screen alone.
+//! The background thread that reads the host makes the open page anew at each refresh. `Focus` says
+//! which page is open and what is selected. Most pages are the reports that the commands print. A
+//! forecast is the simulation of an event such as a restart, and a gap is a fact that could not be
+//! read.
 
 mod log;
 mod slices;
@@ -33,7 +35,7 @@ pub fn open_page_text(
     let selection = focus.unit.as_ref().zip(forecast);
     match (page, selection) {
         (Page::Details(pid), _) => process_details::details_page(inquiry, pid, forecast),
-        (Page::ServiceFile(pid), _) => match service_file(inquiry, pid, None) {
+        (Page::ServiceFile(pid), _) => match service_file(inquiry, pid, /* environment */ None) {
             Ok(text) => text.lines().map(unit_files::highlight_line).collect(),
             Err(refusal) => vec![plain(refusal)],
         },
@@ -60,6 +62,7 @@ pub fn open_page_text(
         ),
         (Page::Forecast, Some((_, forecast))) => forecast::full_report(inquiry.host, forecast),
         (Page::KillModes, Some((unit, forecast))) => {
+            // A login session is a scope, but logind decides what its logout kills.
             if unit.kind().has_kill_mode() && !unit.is_login_session() {
                 forecast::compare_kill_modes(inquiry, unit, forecast.named.action)
             } else {
@@ -69,6 +72,7 @@ pub fn open_page_text(
     }
 }
 
+/// Tells from the journal why a unit or a program last ended.
 fn why_page(inquiry: &Inquiry, focus: &Focus) -> Doc {
     let subject = focus.why_subject.as_deref().unwrap_or_default();
     let unit_manager = focus.unit.as_ref().map_or(Manager::System, |unit| unit.manager);
@@ -101,6 +105,8 @@ fn with_gap_warning<T>(
     analyse: impl FnOnce() -> T,
     render: impl FnOnce(&T, bool) -> Doc,
 ) -> Doc {
+    // Nothing is cached here. `compute_cached` is used because it keeps the gaps with the result,
+    // even though the caller has told the inquiry to ignore gaps.
     let answer = inquiry.compute_cached(analyse);
     let gap = answer.first_gap();
     let mut doc = render(answer.value_ignoring_gaps(), gap.is_none());

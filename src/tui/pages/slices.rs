@@ -1,4 +1,5 @@
-//! The page that shows the running units as a tree of slices, with each slice's total load.
+//! The page that shows the running units as a tree of slices, with each slice's total load: its
+//! processes, CPU and memory.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -40,9 +41,10 @@ pub fn page(inquiry: &Inquiry, overview: &Overview, sorting: Sorting) -> Doc {
             None => cell(Tone::Plain, ""),
         });
         rows.push(row);
+        // The children are pushed in reverse, so that the first child is the next row.
         stack.extend(children.into_iter().rev().map(|child| (child, depth + 1)));
     }
-    table(&["UNIT", ">PROCS", ">CPU", ">MEM", ""], rows, 0, 2)
+    table(&["UNIT", ">PROCS", ">CPU", ">MEM", ""], rows, /* indent */ 0, /* gap */ 2)
 }
 
 fn load_cells(host: &Host, unit: &UnitId, depth: usize, load: Load, tone: Tone) -> Vec<Cell> {
@@ -66,6 +68,7 @@ impl SliceTree {
     fn new<'a>(inquiry: &Inquiry, running: impl Iterator<Item = &'a UnitRow>) -> Self {
         let required = required_slices(inquiry);
         let mut tree = Self::default();
+        // Walk up from each running unit to the root, and add the unit's load at every level.
         for row in running {
             let mut next = Some(row.id().clone());
             while let Some(unit) = next {
@@ -120,10 +123,13 @@ fn parent_unit(inquiry: &Inquiry, required: &RequiredSlices, unit: &UnitId) -> O
         let prefix = unit.stem().rsplit_once('-').map(|(prefix, _)| prefix);
         prefix.and_then(|prefix| UnitId::new(unit.manager, &format!("{prefix}.slice")))
     } else if let Some([only]) = required.get(unit).map(Vec::as_slice) {
+        // A unit that requires only one slice must be in it, so its Slice= need not be read.
         Some((*only).clone())
     } else {
+        // If Slice= cannot be read, the unit is listed directly under its manager.
         inquiry.ignoring_gaps(|| inquiry.setup(unit)).and_then(|setup| setup.slice.clone())
     };
+    // "-.slice" is the root slice of the unit's own manager, which may be a user's.
     match slice {
         Some(slice) if slice.stem() != "-" => Some(slice),
         _ => Some(unit.manager.service().unwrap_or_else(UnitId::root_slice)),

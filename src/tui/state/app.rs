@@ -1,4 +1,10 @@
 //! `App`, the whole state of the screen, and the questions that input and drawing ask of it.
+//!
+//! The model is the latest view of the host, which a background thread sends. A forecast simulates
+//! an event (an `Action`, such as a restart) on a unit, and gives each process a fate. A finding is
+//! a warning or a note about the host, with a code and a fix. A stray is an orphan (a process in a
+//! service's cgroup that no longer descends from the main process) or a leftover (a process that
+//! remains from an earlier run of its unit). A plan is a proposed change to the host.
 
 use std::cell::Cell;
 use std::collections::{BTreeSet, VecDeque};
@@ -46,8 +52,9 @@ pub struct FindingKey {
     code: Code,
     unit: Option<UnitId>,
     first_pid: Option<Pid>,
-    /// The message of an ignored directive, since only the place that it names tells two apart.
-    /// Other messages change as time passes, and so cannot identify a finding.
+    /// Set only for `ignored-directive`, since two such findings of one unit differ only in the
+    /// line that their messages name. Other messages change as time passes, and so cannot identify
+    /// a finding.
     message: Option<String>,
 }
 
@@ -68,12 +75,14 @@ impl From<&Finding> for FindingKey {
 pub struct App {
     /// The latest view of the host.
     pub model: ViewModel,
-    /// Whether any model has arrived, be it only a preview.
+    /// Whether any model has arrived. A preview counts: the early model of a large host, which has
+    /// only one unit's processes.
     pub has_model: bool,
     /// "demo" or "snapshot" if the screen shows a recorded host, and `None` for the live host.
     pub snapshot_label: Option<String>,
     /// Why no plan can be carried out, for a recorded host or with `--read-only`.
     pub read_only_reason: Option<String>,
+    /// Whether the operator has paused the reading of the host.
     pub is_paused: bool,
 
     /// The terminal's width and height.
@@ -92,6 +101,7 @@ pub struct App {
     pub orphan_rows: Vec<usize>,
     /// The listed findings, as indices into the check results.
     pub finding_rows: Vec<usize>,
+    /// The rows of the selected unit's processes.
     pub member_rows: Vec<MemberRow>,
     /// The text that filters the lists. Empty if there is no search.
     pub search: String,
@@ -103,7 +113,7 @@ pub struct App {
     pub pinned_unit: Option<UnitId>,
     /// The processes whose descendants are folded into their row.
     pub folded: BTreeSet<ProcessId>,
-    /// The processes whose identical children have a row each.
+    /// The processes whose identical children have a row each, where by default they share one row.
     pub ungrouped_parents: BTreeSet<Pid>,
 
     pub unit_cursor: Cursor<UnitId>,
@@ -113,9 +123,11 @@ pub struct App {
     /// Whether the operator has chosen a unit. Until then the selection stays on the top row, while
     /// findings come in and reorder the list.
     pub has_chosen_unit: bool,
+    /// The processes that the operator has marked, so that the next change applies to all of them.
     pub marked_processes: BTreeSet<ProcessId>,
     pub marked_units: BTreeSet<UnitId>,
-    /// The event to forecast wherever it applies. `None` stands for each unit's usual event.
+    /// The event that the operator chose to forecast. `None` stands for each unit's usual event: a
+    /// restart, or for a scope a stop, or for a login session a logout.
     pub chosen_action: Option<Action>,
     /// How many lines the Forecast pane is scrolled down.
     pub forecast_scroll: Cell<usize>,
@@ -123,6 +135,7 @@ pub struct App {
     pub command_scroll: Cell<usize>,
 
     pub uses_mouse: bool,
+    /// Tells a deliberate key from text that was typed by mistake.
     pub typing: TypingDetector,
     /// Input that came before the host had been read, and has yet to be handled.
     pub typeahead: VecDeque<ScreenEvent>,
@@ -131,7 +144,7 @@ pub struct App {
 
     /// A line for each change that has been made to the host from this screen.
     pub changes: Vec<String>,
-    /// The scope that the last move made, which is what undo falls back on.
+    /// The scope that processes were last moved into. The undo key falls back on this scope.
     pub last_scope: Option<UnitId>,
 }
 
@@ -147,7 +160,8 @@ impl App {
         self.snapshot_label.as_ref().map(|_| &self.model.host)
     }
 
-    /// Returns the PID with its start time, which tells it from a later process with the same PID.
+    /// Returns the PID with its start time, which tells the process from a later one with the same
+    /// PID.
     pub fn target(&self, pid: Pid) -> Target {
         Target { pid, start_time: self.model.host.stat(pid).map(|stat| stat.start_time) }
     }
@@ -239,8 +253,8 @@ impl App {
         unit.map_or(Action::Restart, |unit| action_to_forecast(unit, self.chosen_action))
     }
 
-    /// Chooses the next event that can happen to the selected unit, and after the last event the
-    /// usual one.
+    /// Switches the forecast to the next event that can happen to the selected unit. After the last
+    /// event, it returns to the unit's usual event.
     pub fn choose_next_action(&mut self) {
         if let Some(actions) = self.selected_unit().map(Action::all_for) {
             let current = self.forecast_action();
@@ -285,12 +299,12 @@ impl App {
         self.dialog.as_ref().map(|dialog| &dialog.content)
     }
 
-    /// Returns whether a dialog is waiting for the planner.
+    /// Returns whether a dialog is waiting for a plan to be made.
     pub fn is_awaiting_plan(&self) -> bool {
         matches!(self.dialog_content(), Some(DialogContent::Planning(_)))
     }
 
-    /// Returns whether an action has begun and has not yet ended.
+    /// Returns whether a confirmed plan is being carried out.
     pub fn is_running_action(&self) -> bool {
         matches!(self.dialog_content(), Some(DialogContent::Running { .. }))
     }

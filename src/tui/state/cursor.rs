@@ -9,7 +9,7 @@ use std::ops::Range;
 /// selection stay on the same row.
 #[derive(Debug)]
 pub struct Cursor<K> {
-    /// The selected item. `None` selects whichever item [`Self::follow`] next finds at `row`.
+    /// The selected item. `None` means that `row` decides, until the next call of [`Self::follow`].
     pub key: Option<K>,
     pub row: usize,
     /// How many rows the list has.
@@ -47,6 +47,7 @@ impl<K: PartialEq + Clone> Cursor<K> {
     /// Returns the rows that fit in `height`, scrolled no further than the selected row requires.
     pub fn visible_rows(&self, height: u16) -> Range<usize> {
         let height = usize::from(height).max(1);
+        // Scroll just far enough to show the selected row, and then leave no empty rows at the end.
         let top_row = self.top_row.get().clamp((self.row + 1).saturating_sub(height), self.row);
         let top_row = top_row.min(self.row_count.saturating_sub(height));
         top_row..self.row_count.min(top_row + height)

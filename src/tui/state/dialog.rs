@@ -6,7 +6,8 @@
 //! Planning ─▶ Plan ─y─▶ (CriticalWarning ─!─▶) Confirmed ─▶ Running ─▶ Outcome
 //! ```
 //!
-//! `Running` goes back to `Plan` if the host has changed so that the confirmed plan does not hold.
+//! A plan lists the steps of the change, and an action carries them out. `Running` goes back to
+//! `Plan` if the host has changed so that the confirmed plan would now differ.
 
 use std::cell::Cell;
 use std::time::Instant;
@@ -49,23 +50,24 @@ impl Dialog {
 
 /// What a dialog shows, which also decides what the keys do.
 pub enum DialogContent {
-    /// A page that the refresher keeps up to date.
+    /// A document that a background thread keeps up to date, such as the details of a process.
     Page(Page),
     /// The journal of a unit or a process.
     Log(LogView),
-    /// A text that does not change, such as the help or a refusal.
+    /// A text that does not change, such as the help or an error.
     Text { title: &'static str, text: Doc },
     /// The menu of signals to send to `targets`. `selected` is an index into [`SIGNALS`].
     ChooseSignal { targets: Vec<Target>, selected: usize },
-    /// The planner is working on this request.
+    /// A background thread is making the plan for this request.
     Planning(Request),
     /// A plan awaits the operator's answer.
     Plan(Box<Proposal>),
-    /// A plan with a critical finding has been confirmed once, and needs a second confirmation.
+    /// A plan with a critical finding, the most severe kind of warning, has been confirmed once and
+    /// needs a second confirmation.
     CriticalWarning(Box<Proposal>),
     /// A plan has been confirmed, and is carried out at `starts_at` unless a key comes first.
     Confirmed { proposal: Box<Proposal>, starts_at: Instant },
-    /// An action is running, and has reported `steps` so far.
+    /// An action is running, and has reported `steps` so far. Ctrl-C sets a flag in `interrupts`.
     Running { request: Request, steps: Doc, interrupts: Interrupts },
     /// The result of an action.
     Outcome { title: &'static str, text: Doc },
@@ -80,7 +82,7 @@ impl DialogContent {
         )
     }
 
-    /// Returns the page that the refresher has to supply for the dialog, if it needs one.
+    /// Returns the page that the background thread has to supply, if the dialog needs one.
     pub fn page(&self) -> Option<Page> {
         match self {
             Self::Page(page) => Some(*page),

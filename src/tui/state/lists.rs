@@ -1,4 +1,11 @@
-//! Deriving the screen's lists from the model and the search, and keeping each selection in place.
+//! Derives the screen's four lists from the model (the latest view of the host) and the search, and
+//! keeps each selection on its item.
+//!
+//! The lists are the units, the members (the selected unit's processes), the findings (the host's
+//! warnings) and the strays, which the Orphans pane shows. A stray is an orphan (a process in a
+//! service's cgroup that no longer descends from the main process) or a leftover (a process that
+//! remains from an earlier run of its unit). A cursor's `key` identifies its item, and `follow`
+//! finds that item's new row.
 
 use super::app::{App, FindingKey, Pane};
 use super::member_row::MemberRow;
@@ -21,6 +28,8 @@ pub fn rebuild(app: &mut App) {
     app.unit_cursor.follow(&unit_keys);
 
     app.member_rows = member_tree::rows(app);
+    // If the unit has changed, or no member is selected, choose one. In the active Members pane, a
+    // missing key only means that the operator has just moved to another row.
     let needs_member = app.member_cursor.key.is_none() && app.active_pane != Pane::Members;
     if app.unit_cursor.key != wanted_unit || needs_member {
         let row = app.member_rows.iter().position(|row| is_preferred_member(app, row));
@@ -76,6 +85,7 @@ fn indices_where<T>(items: &[T], is_wanted: impl Fn(&T) -> bool) -> Vec<usize> {
     (0..items.len()).filter(|index| is_wanted(&items[*index])).collect()
 }
 
+/// Returns false for an idle unit, unless it is marked, named by `--unit`, or selected.
 fn is_listed_without_search(app: &App, row: &UnitRow) -> bool {
     row.is_worth_listing()
         || app.marked_units.contains(row.id())
@@ -108,8 +118,9 @@ fn follow_orphan_and_finding(app: &mut App) {
     }
 }
 
-/// Returns whether the row is a good first selection in a newly selected unit: a match of the
-/// search, or without a search the root of a tree of orphans or leftovers.
+/// Returns whether the row is a good first selection in a newly selected unit. With a search, that
+/// is a match. Without one, it is the root of a tree of strays, unless the members are sorted, in
+/// which case the top row is wanted.
 fn is_preferred_member(app: &App, row: &MemberRow) -> bool {
     if app.search.is_empty() {
         row.member.is_stray_root() && app.member_sorting == Sorting::Natural

@@ -1,4 +1,5 @@
-//! One row of the Members pane, which may stand for several processes.
+//! One row of the Members pane, which lists a unit's processes. A row may stand for several
+//! processes.
 
 use crate::host::Pid;
 use crate::query::roles::Member;
@@ -6,10 +7,12 @@ use crate::query::roles::Member;
 /// A process of the selected unit, with the processes that share its row.
 #[derive(Clone, Debug)]
 pub struct MemberRow {
+    /// The process that the row shows, with its role in the unit and its depth in the tree.
     pub member: Member,
     /// The identical siblings of the process, which have no rows of their own.
     pub siblings: Vec<Pid>,
-    /// The descendants of the process if the row is folded, and otherwise empty.
+    /// The descendants of the process if the operator has folded them into this row. Otherwise
+    /// empty.
     pub folded: Vec<Pid>,
 }
 
@@ -19,7 +22,8 @@ impl MemberRow {
         Self { member, siblings: Vec::new(), folded: Vec::new() }
     }
 
-    /// Returns the processes that an action on the row is for: the process and its siblings.
+    /// Returns the processes that a key such as mark or signal acts on: the process and its
+    /// siblings.
     pub fn pids(&self) -> impl Iterator<Item = Pid> {
         std::iter::once(self.member.pid).chain(self.siblings.iter().copied())
     }

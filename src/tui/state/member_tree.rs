@@ -2,6 +2,9 @@
 //!
 //! The rows normally form a tree, in which a branch can be folded and identical workers share a
 //! row. When they are sorted, they form a flat list with a row for each process.
+//!
+//! A `Member` is a process with its role in the unit and its depth in the tree. The members come in
+//! depth-first order, so a process is directly followed by its descendants.
 
 use rustc_hash::FxHashMap;
 
@@ -15,7 +18,7 @@ use crate::text::Text;
 use crate::tui::model::load::Load;
 use crate::tui::model::sorting::Sorting;
 
-/// The fewest identical workers that share a row. Two rows are as quickly read as their count.
+/// The fewest identical workers that share a row. Merging only two rows would gain too little.
 const MIN_GROUP_SIZE: usize = 3;
 
 /// Returns the rows of the Members pane.
@@ -97,8 +100,10 @@ struct GroupKey<'a> {
     role: Role,
     command: &'a Text,
     ports: Vec<u16>,
+    /// What the forecast event, such as a restart, would do to the process.
     fate: Option<FateKind>,
     is_search_match: bool,
+    /// Whether a warning names the process.
     has_finding: bool,
     is_marked: bool,
 }
@@ -109,6 +114,9 @@ fn group_key<'a>(app: &'a App, member: &Member, search: Option<&Search>) -> Opti
     let pid = member.pid;
     let process = host.process(pid)?;
     let stat = process.stat.get()?;
+    // A stray root heads a tree that is detached from the main process or left from an earlier run.
+    // Like the main and control processes, it must stay visible. A parent needs its own row to show
+    // its branch.
     if matches!(member.role, Role::Main | Role::Control)
         || member.is_stray_root()
         || !host.children(pid).is_empty()

@@ -1,8 +1,9 @@
 //! The screen's state: what is listed, selected, marked and open. Nothing here reads the host.
 //!
-//! `App` holds the whole state. Its lists are derived from the latest `ViewModel` and the `Search`:
-//! after every event, `lists` builds them again and puts each `Cursor` back on its item, with the
-//! help of `member_tree` for the Members pane. At most one `Dialog` lies over the panes.
+//! `App` holds the whole state. Its lists are derived from the latest `ViewModel` of the host and
+//! from the `Search`. After every event, `lists` builds them again and puts each `Cursor` back on
+//! its item. `member_tree` builds the rows of the selected unit's processes. At most one `Dialog`
+//! lies over the panes. `typing` tells deliberate keys from text that was typed by mistake.
 
 pub mod app;
 pub mod cursor;

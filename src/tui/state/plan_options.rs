@@ -1,4 +1,9 @@
-//! The options of a request that a key can switch while the request's plan is open.
+//! The options of a requested change that a key can switch while the change's plan is open.
+//!
+//! To rescue orphans is to move a unit's detached daemons into new scopes before the unit stops. A
+//! drain is a helper process that reads a pipe in place of a reader that has died. `Promote` turns
+//! a daemon into a service of its own. `Reap` ends leftovers from a unit's earlier run, by default
+//! only the duplicates, which run the same program as the current run.
 
 use crate::actions::job::batch::plan::BatchRequest;
 use crate::actions::plan::Request;
@@ -13,9 +18,10 @@ pub struct Toggled {
     pub label: &'static str,
 }
 
-/// Returns what the key makes of the request, or `None` if the request has no option for the key.
+/// Returns the request with the key's option switched, or `None` if it has no option for the key.
 pub fn toggle(request: &Request, intent: Intent) -> Option<Toggled> {
     let mut request = request.clone();
+    // Find the flag that the key switches, and the words for setting it and for clearing it.
     let (is_on, turn_on_label, turn_off_label) = match (intent, &mut request) {
         (
             Intent::ToggleRescue,
@@ -37,6 +43,7 @@ pub fn toggle(request: &Request, intent: Intent) -> Option<Toggled> {
         (Intent::ToggleExtent, Request::Signal { whole_tree, .. }) => {
             (whole_tree, "include children", "leave children out")
         }
+        // If the operator has chosen the processes, there is no extent to switch.
         (Intent::ToggleExtent, Request::Reap { targets, all, .. }) if targets.is_empty() => {
             (all, "end all leftovers", "end only duplicates")
         }

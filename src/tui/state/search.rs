@@ -1,4 +1,4 @@
-//! Which units, processes and findings a search matches.
+//! Which units, processes and findings (warnings about the host) match the text typed after `/`.
 
 use crate::host::{Host, Pid, UnitId};
 use crate::output::finding::Finding;
@@ -41,7 +41,8 @@ impl<'h> Search<'h> {
             || self.matches_command(pid)
     }
 
-    /// Returns whether the unit matches by its name, its state, its note or any of its processes.
+    /// Returns whether the unit matches by its name, its state, the note beside its name, or any of
+    /// its processes.
     pub fn matches_unit(&self, row: &UnitRow) -> bool {
         // The note "2 orphans" is matched by "orphans".
         let note = row.note.text.trim_start_matches(|c: char| c.is_ascii_digit() || c == ' ');
@@ -52,7 +53,8 @@ impl<'h> Search<'h> {
             || row.view().members.iter().any(|member| self.matches_process(member.pid))
     }
 
-    /// Returns whether an orphan or a leftover matches, itself or by its unit's name or state.
+    /// Returns whether a row of the Orphans pane matches, by its process or by its unit's name or
+    /// state.
     pub fn matches_stray(&self, stray: &Stray) -> bool {
         self.is_part_of(stray.unit.name())
             || self.matches_unit_state(&stray.unit)
@@ -73,8 +75,9 @@ impl<'h> Search<'h> {
             || self.host.listening_ports(pid).iter().any(|port| u32::from(*port) == number)
     }
 
-    /// Returns whether the command line, the program or the name of the process matches. unitscope
-    /// does not match its own command line, whose arguments may name what is being searched for.
+    /// Returns whether the command line, the program or the name of the process matches. The
+    /// running unitscope process never does, since its arguments may name what is being searched
+    /// for.
     fn matches_command(&self, pid: Pid) -> bool {
         let host = self.host;
         Some(pid) != host.machine.own_pid

@@ -1,8 +1,9 @@
-//! Telling a deliberate key from text that was meant for a shell, by the timing of the keys.
+//! Tells a deliberate key from text that was meant for a shell, by the timing of the keys.
 //!
-//! `systemctl` begins with `s`, which plans a stop, and `y`, which confirms it. Text gives itself
-//! away by the keys around those two. So a letter without a meaning marks the start of text, which
-//! lasts until the keys pause, and a confirmation takes effect only if no key follows it.
+//! On the screen, `s` proposes a stop of the selected unit and `y` confirms it, but `systemctl`
+//! begins with those two letters. The keys around them reveal such text. A letter without a meaning
+//! marks the start of text, which lasts until the keys pause. And a confirmation takes effect only
+//! after a delay in which no key follows.
 
 use std::time::{Duration, Instant};
 
@@ -12,8 +13,8 @@ const TEXT_PAUSE: Duration = Duration::from_millis(900);
 const SLOWEST_TYPING: Duration = Duration::from_millis(1500);
 /// The delay after a confirmation that does not look like typing.
 const SHORT_DELAY: Duration = Duration::from_millis(350);
-/// After a confirmation at a typist's pace, this is the longest delay for an action that can be
-/// undone, and the shortest for any other action.
+/// A limit on the delay after a confirmation that came at a typist's pace. It is the upper limit
+/// for an action that can be undone, and the lower limit for any other action.
 const LONG_DELAY: Duration = Duration::from_millis(1200);
 
 /// The timing of the latest keys, and whether they are taken for text.
@@ -22,7 +23,7 @@ pub struct TypingDetector {
     last_key_at: Option<Instant>,
     /// The time between the last two keys.
     last_gap: Option<Duration>,
-    /// Whether the keys are taken for text. The next pause resets this.
+    /// Whether the keys are taken for text. The caller sets this, and the next pause resets it.
     pub is_text: bool,
 }
 
@@ -36,10 +37,10 @@ impl TypingDetector {
         }
     }
 
-    /// Returns how long to wait for another key, given that the last key confirmed a plan.
+    /// Returns how long to wait for another key, given that the last key confirmed a change.
     ///
-    /// A typist keeps their pace, so the delay grows with the last gap. An action that cannot be
-    /// undone waits even for a slow typist.
+    /// A typist's next key would come at about the same pace, so the delay is longer than the last
+    /// gap. An action that cannot be undone waits even for a slow typist.
     pub fn confirmation_delay(&self, can_be_undone: bool) -> Duration {
         match self.last_gap {
             Some(gap) if can_be_undone && gap < TEXT_PAUSE => {

@@ -1,7 +1,9 @@
-//! The fates of the orphans and leftovers on screen.
+//! The fates of the orphans and leftovers on screen: whether each would die in its unit's restart.
+//! An orphan is a process in a service's cgroup that no longer descends from the main process, and
+//! a leftover is a process that remains from an earlier run of its unit.
 //!
-//! A unit's forecast reads some 200 of systemd's properties, so the fates are kept for as long as
-//! none of the unit's processes has run.
+//! The forecast that gives the fates reads some 200 of systemd's properties for each unit. So a
+//! unit's fates are kept until one of its processes starts, ends or uses CPU time.
 
 use rustc_hash::FxHashMap;
 
@@ -69,7 +71,9 @@ fn cpu_times(host: &Host, unit: &UnitId) -> CpuTimes {
 }
 
 fn forecast_fates(inquiry: &Inquiry, unit: &UnitId) -> Vec<(Pid, FateKind)> {
+    // A fact that cannot be read needs no report here, since it shows as the fate "unknown".
     let unit_orphans = inquiry.ignoring_gaps(|| orphans::list_in_unit(inquiry, unit));
+    // The pane names each process from its command line, and drawing cannot read the host.
     inquiry.prefetch_names(unit_orphans.iter().map(|orphan| orphan.pid));
     unit_orphans.into_iter().map(|orphan| (orphan.pid, orphan.fate)).collect()
 }

@@ -1,4 +1,5 @@
-//! The findings that the screen shows, gathered a few units at a time.
+//! The findings that the screen shows, gathered a few units at a time. A finding is a problem that
+//! the rules of `unitscope check` report, and a gap is a fact that could not be read.
 //!
 //! Checking a unit reads files, so each refresh checks only as many units as its time budget
 //! allows, and keeps the last results of the rest. The selected unit and the units that have
@@ -17,12 +18,12 @@ use crate::tui::model::check_results::{CheckCoverage, CheckResults, UnitFindings
 
 /// An unchanged unit is checked again after this long, or later if the budget is spent.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(5);
-/// However small the budget, up to this many urgent units are checked, and one more unit.
+/// However small the budget, a refresh checks up to this many urgent units, and one other unit.
 const GUARANTEED_URGENT: usize = 7;
 /// Each batch of checks costs a pass over the host, so the batches grow by this factor.
 const BATCH_GROWTH: usize = 3;
 const MAX_BATCH: usize = 64;
-/// This many units take a second or two to check.
+/// The number of units that can be checked in a second or two.
 const FEW_UNITS: usize = 400;
 
 /// The last check of one unit.
@@ -55,10 +56,10 @@ impl FindingsCache {
         self.outdated.extend(units.into_iter().filter(|unit| self.by_unit.contains_key(unit)));
     }
 
-    /// Returns what the unit's findings amount to, or `None` if the unit has not been checked.
+    /// Returns a summary of the unit's findings, or `None` if the unit counts as unchecked.
     ///
-    /// Once the unit has changed, a warning stands until the next check, but a clean result does
-    /// not.
+    /// A unit that has changed keeps its warning until the next check. If it had no warning, it
+    /// counts as unchecked, so that the screen does not show outdated good news.
     pub fn unit_findings(&self, unit: &UnitId) -> Option<UnitFindings> {
         let findings = self.results.by_unit.get(unit).copied().unwrap_or_default();
         if !self.by_unit.contains_key(unit)
@@ -94,8 +95,9 @@ impl FindingsCache {
     ) -> bool {
         let began = Instant::now();
 
-        // These are two analyses because the first passes over every unit, and the second has to be
-        // run several times before all its facts have been read.
+        // `ask` repeats its closure until all facts are read, and checking the host takes several
+        // rounds. The listing is asked for separately, so that its pass over every unit is not
+        // repeated in each of those rounds.
         let units =
             source.ask(|inquiry| check::units_to_check(inquiry).cloned().collect::<Vec<_>>());
         let host_findings = source.ask(check::about_host);
@@ -105,10 +107,11 @@ impl FindingsCache {
         has_changed |= host_findings.value != self.host_findings;
         self.host_findings = host_findings.value;
 
+        // The urgent units are at the front of the queue.
         let mut queue = self.due_units(source.host(), units.value, selected);
         let urgent = queue.iter().take_while(|unit| self.is_urgent(unit, selected)).count();
-        // Units that change all the time must not keep the others waiting for good, so the first
-        // of the others moves up into the first batch.
+        // Units that change all the time must not starve the others, so the first unit that is not
+        // urgent moves up into the first batch.
         if urgent > GUARANTEED_URGENT && urgent < queue.len() {
             queue[GUARANTEED_URGENT..=urgent].rotate_right(1);
         }
@@ -160,7 +163,8 @@ impl FindingsCache {
                 || checked_at(unit).is_none_or(|time| time.elapsed() >= RECHECK_INTERVAL)
         });
         // First the selected unit, then the changed units, then those checked longest ago or never.
-        // Among equals, failed units come first, and then units with processes.
+        // Among equals, failed units come first, and then units with processes. (`false` sorts
+        // before `true`, and `None` before any time.)
         units.sort_by_cached_key(|unit| {
             (
                 Some(unit) != selected,
@@ -173,12 +177,16 @@ impl FindingsCache {
         units
     }
 
-    /// Checks the units. Returns whether any of them was new or outdated, or has other findings.
+    /// Checks the units. Returns whether any of them was new or outdated, or has different
+    /// findings.
     fn check_batch(&mut self, source: &mut Source, batch: &[UnitId]) -> bool {
+        // More rules would apply to a unit that the operator named, as in `unitscope check UNIT`.
+        let is_named = false;
+        // Gaps are tracked for each unit, so that a later check of that unit can clear its gap.
         let answer = source.ask(|inquiry| {
             batch
                 .iter()
-                .map(|unit| inquiry.track_gaps(|| check::about_unit(inquiry, unit, false)))
+                .map(|unit| inquiry.track_gaps(|| check::about_unit(inquiry, unit, is_named)))
                 .collect::<Vec<_>>()
         });
 
@@ -205,7 +213,8 @@ impl FindingsCache {
     fn merged_results(&self, host: &Host) -> CheckResults {
         let unit_findings = self.by_unit.values().flat_map(|check| &check.findings);
         let findings = unit_findings.chain(&self.host_findings).cloned().collect();
-        CheckResults::new(check::merge(host, findings, true), self.is_complete())
+        let is_whole_host = true;
+        CheckResults::new(check::merge(host, findings, is_whole_host), self.is_complete())
     }
 }
 

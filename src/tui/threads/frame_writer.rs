@@ -1,4 +1,7 @@
-//! The thread that writes to the terminal. A stalled terminal holds up one frame and nothing else.
+//! The thread that writes the screen's frames to the terminal.
+//!
+//! A write blocks when the terminal stops taking output, as over a stalled SSH connection. Only
+//! this thread then waits, and the screen can still handle keys and signals.
 
 use std::io::{self, Write};
 use std::sync::mpsc;
@@ -10,7 +13,7 @@ use super::spawn::spawn_detached;
 
 /// The terminal counts as stalled once output has been pending for this long.
 const STALL_THRESHOLD: Duration = Duration::from_millis(500);
-/// How long to wait for the terminal to accept the last output before the screen is left.
+/// How long to wait for the terminal to accept the last output, when the screen closes or suspends.
 const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(1);
 
 type Task = Box<dyn FnOnce() + Send>;
@@ -84,7 +87,7 @@ impl Write for FrameWriter {
         let bytes = std::mem::take(&mut self.unflushed);
         let backlog = self.backlog.clone();
         let task = Box::new(move || {
-            // The hang-up watcher reports a terminal that has gone, so a failure is ignored here.
+            // Another thread notices a terminal that has gone, so a failure is ignored here.
             let mut stdout = io::stdout().lock();
             let _ = stdout.write_all(&bytes).and_then(|()| stdout.flush());
             backlog.send_modify(|backlog| backlog.pending_writes -= 1);

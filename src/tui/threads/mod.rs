@@ -1,4 +1,5 @@
-//! The screen's background threads, which do everything that can block.
+//! The screen's background threads, which do everything that can block. A model is a view of the
+//! host for the screen to show, and a plan is a proposed change to the host.
 //!
 //! | Thread | Does | Can block on |
 //! |---|---|---|
@@ -13,9 +14,9 @@
 //! The main thread waits for another thread only when the screen is suspended or closed, and then
 //! with a timeout.
 //!
-//! Each thread that reads the host also has a guard thread, from `collect`, for the reads of
-//! `/proc` and of mounts. A guard that is stuck is abandoned, and another takes over. The readers
-//! are threads rather than async tasks because a read of `/proc` can block for good.
+//! A read of `/proc` or of a mount can block for good, which is why these are threads and not async
+//! tasks. Each thread that reads the host hands such reads to a further thread, which `collect`
+//! abandons and replaces if it gets stuck.
 
 mod fates_cache;
 mod findings_cache;

@@ -1,7 +1,9 @@
 //! The thread that makes plans, and the thread that carries out a confirmed plan.
 //!
-//! Neither thread trusts what the screen shows, which may come from the refresher's caches. Each
-//! reads the host afresh.
+//! A `Request` is a change to the host that the operator asked for, and its `Plan` lists the steps
+//! and the warnings. A `Proposal` is a plan with its text, and a `Refusal` says why there is no
+//! plan. Neither thread trusts what the screen shows, which may come from caches. Each reads the
+//! host afresh.
 
 use std::io;
 use std::sync::mpsc;
@@ -46,8 +48,8 @@ impl Planner {
         Ok(Self { orders, latest: Cancelled::default() })
     }
 
-    /// Asks for a plan, and cancels the previous request. Without a `snapshot`, the plan is made
-    /// for the live host.
+    /// Asks for a plan, and cancels the previous request. `snapshot` is the saved host that the
+    /// screen shows, or `None` for the live host.
     pub fn request(&mut self, snapshot: Option<Host>, request: Request) {
         self.cancel();
         self.latest = Cancelled::default();
@@ -63,6 +65,7 @@ impl Planner {
 /// Makes a plan for the `snapshot`, or else for the live host, and returns it as an event.
 pub fn make_plan(snapshot: Option<Host>, request: Request, cancelled: Cancelled) -> ScreenEvent {
     let mut source = match snapshot {
+        // The string names the saved host in messages, and planning does not use it.
         Some(host) => Source::Saved(Box::new(host), String::new()),
         None => Source::Live(Box::new(Collector::cancellable(cancelled))),
     };
@@ -95,6 +98,7 @@ fn replan_and_carry_out(
             && let Source::Live(collector) = &mut source
         {
             let send_progress = |step: &str| send(ScreenEvent::Progress(step.to_owned()));
+            // The empty list is `--allow`, an option that only the command line has.
             let result =
                 actions::carry_out(collector, &fresh.plan, &[], interrupts, &send_progress);
             return ScreenEvent::Finished(Box::new(result));

@@ -1,21 +1,22 @@
 //! The thread that reads and analyses the host, so that a key press never waits for either.
 //!
-//! The refresher sends a new `ViewModel` every second, and whenever the screen's `Focus` changes.
+//! The refresher sends a new `ViewModel` every second, and whenever the screen's `Focus` (what it
+//! is showing) changes. A model has an overview of all units, the findings (warnings) from checking
+//! them, and the fates of orphans: whether each detached process would die in its unit's restart.
 //!
 //! # What a refresh keeps
 //!
-//! A refresh has to cost little, so it keeps what is unlikely to have changed. The `Collector`
-//! skips idle units and processes, and lists the units only if systemd has reported a change, and
-//! in every tenth refresh. The refresher keeps the results below. Only the screen takes these short
-//! cuts: a plan and every command read the host afresh.
+//! A refresh has to cost little, so it keeps what is unlikely to have changed. The `Collector`,
+//! which reads the host, skips idle units and processes. It lists the units only if systemd has
+//! reported a change, and in every tenth refresh. The refresher keeps the results below. Only the
+//! screen takes these short cuts: a plan and every command read the host afresh.
 //!
-//! - **A unit's summary** is kept while the unit is running, the unit and each of its processes are
-//!   the same allocation, no process has a parent in another unit (PID 1 aside), and none is the
-//!   main or control process of another unit.
+//! - **A unit's summary** is kept while the unit is running, neither it nor any of its processes
+//!   has changed, and none of its processes depends on another unit.
 //! - **The fates of a unit's orphans** are kept while the unit is not selected and none of its
-//!   processes has run. They are dropped whenever the units are listed.
-//! - **A unit's findings** are kept until the unit changes or is selected, or else for five seconds
-//!   and then until there is time to check the unit again.
+//!   processes has used CPU time. They are dropped whenever the units are listed.
+//! - **A unit's findings** are kept until the unit changes or is selected. Otherwise they are kept
+//!   for at least five seconds, and until there is time to check the unit again.
 
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
@@ -38,13 +39,13 @@ use crate::tui::model::overview::Overview;
 use crate::tui::model::view_model::ViewModel;
 
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
-/// After this long the screen shows what `/proc` gives, while systemd is still being waited for.
+/// If systemd has not answered after this long, the screen shows what `/proc` gives meanwhile.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(200);
 /// The time for checks in one refresh, at the start and while the list of findings is open.
 const EAGER_BUDGET: Duration = Duration::from_millis(400);
 /// The time for a whole refresh otherwise. The checks get what the rest of the refresh leaves.
 const IDLE_BUDGET: Duration = Duration::from_millis(30);
-/// A snapshot is never refreshed, so its units are all checked at once.
+/// A snapshot (a host saved to a file) is never refreshed, so its units are all checked at once.
 const SNAPSHOT_BUDGET: Duration = Duration::from_secs(3600);
 
 /// A message from the screen to the refresher.
@@ -53,7 +54,8 @@ pub enum RefreshRequest {
     Focus(Focus),
     /// Read the host now, even if the screen is paused. This also ends a suspension.
     Refresh,
-    /// Close every connection to systemd, reply on the channel, and wait for `Refresh`.
+    /// Close every connection to systemd, reply on the channel, and wait for `Refresh`. systemd
+    /// would otherwise queue signals while unitscope is stopped by Ctrl-Z.
     Suspend(mpsc::Sender<()>),
 }
 
@@ -68,6 +70,7 @@ impl RefresherHandle {
     /// Sends a request without blocking.
     pub fn send(&mut self, request: RefreshRequest) {
         let _ = self.requests.send(request);
+        // The write fails if the socket is full, and then the thread has been woken already.
         let _ = self.waker.write(&[0]);
     }
 }
@@ -177,6 +180,7 @@ impl Refresher {
         let is_live = matches!(self.source, Source::Live(_));
         let mut is_first = true;
         loop {
+            // Discard the bytes that woke the thread. The requests themselves are in `inbox`.
             let _ = wakeups.read(&mut [0; 256]);
             let old_focus = self.focus.clone();
             let mut must_scan = self.handle_requests(inbox);
@@ -205,7 +209,9 @@ impl Refresher {
             }
 
             match &mut self.source {
+                // Wait for the next refresh or a request, and read systemd's signals meanwhile.
                 Source::Live(collector) => collector.idle(next_refresh, wakeups.as_fd()),
+                // A snapshot never changes, so only a request ends the wait.
                 Source::Saved(..) => _ = poll(&mut [PollFd::new(&wakeups, PollFlags::IN)], None),
             }
         }
@@ -289,7 +295,8 @@ impl Refresher {
             self.focus.unit.as_ref(),
         );
 
-        // What is wrong with systemd itself matters more than what one forecast lacks.
+        // Asking for the system manager yields only why systemd cannot be read, if it cannot. That
+        // reason goes first, since it matters more than what one forecast lacks.
         let host = self.source.host();
         let mut unread =
             ask_without_reading(host, |inquiry| inquiry.manager(Manager::System).is_some()).unread;

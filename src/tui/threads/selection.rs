@@ -1,4 +1,7 @@
-//! The refresher's analysis of the selected unit, the selected process and the open page.
+//! The analysis of what is in `Focus`: the selected unit, the selected process and the open page.
+//!
+//! It runs on the background thread that reads the host. Its main result is the forecast, a
+//! simulation of an event such as the selected unit's restart.
 
 use crate::impact::job::Forecast;
 use crate::query::Inquiry;
@@ -20,7 +23,8 @@ pub fn analyse(inquiry: &Inquiry, focus: &Focus, overview: &Overview) -> Selecti
         Forecast::for_job(inquiry, unit, action_to_forecast(unit, focus.chosen_action))
     });
 
-    // Only the forecast's gaps are reported. The rest of the screen says "unknown" in place.
+    // A fact that cannot be read is reported only if the forecast needs it. The rest of the screen
+    // says "unknown" where the value would be.
     inquiry.ignoring_gaps(|| {
         prefetch_processes(inquiry, focus);
         SelectionDetails {
@@ -38,7 +42,8 @@ pub fn analyse(inquiry: &Inquiry, focus: &Focus, overview: &Overview) -> Selecti
     })
 }
 
-/// Asks for the facts that drawing and searching look up in the `Host`, since neither can read.
+/// Asks for facts only so that they get read. Drawing and searching look those facts up in the
+/// `Host`, and cannot read anything themselves.
 fn prefetch_processes(inquiry: &Inquiry, focus: &Focus) {
     if let Some(unit) = &focus.unit {
         for member in &inquiry.tree(unit).members {
@@ -51,7 +56,8 @@ fn prefetch_processes(inquiry: &Inquiry, focus: &Focus) {
         inquiry.prefetch_names(members.map(|process| process.pid));
     }
     if focus.is_searching_ports {
-        // The index of open files is built from the descriptors of every process.
+        // Building the index of open files reads the descriptors, and so the ports, of every
+        // process.
         inquiry.holders();
     }
 }

@@ -2,7 +2,8 @@
 
 use std::{io, thread};
 
-/// As much stack as the main thread has, because chains of units are followed by recursion.
+/// As much stack as the main thread usually has, because the analysis follows chains of
+/// dependencies between units by recursion.
 const STACK_BYTES: usize = 8 << 20;
 
 /// Runs `work` on a new thread, which is never joined.

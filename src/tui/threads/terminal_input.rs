@@ -30,8 +30,8 @@ pub fn spawn_reader(send: impl Fn(ScreenEvent) + Send + 'static) -> io::Result<(
 
 /// Starts the thread that sends [`ScreenEvent::Hangup`] when the terminal goes away.
 ///
-/// Nothing else can be relied on to notice: crossterm spins on a terminal that has gone, and SIGHUP
-/// may be ignored.
+/// Nothing else can be relied on to notice. crossterm's `read` loops for ever on a terminal that
+/// has gone, and SIGHUP may be ignored.
 pub fn spawn_hangup_watcher(send: impl Fn(ScreenEvent) + Send + 'static) -> io::Result<()> {
     spawn_detached(move || {
         // Without any flag, poll returns only for a hang-up or an error.
