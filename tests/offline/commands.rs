@@ -1,17 +1,23 @@
-//! The binary's contract with scripts.
+//! Tests what the binary promises to scripts and to readers of its help: exit statuses, JSON fields
+//! and examples. The tests run the binary, and their questions are about the demo's host.
 
 use serde_json::Value;
 
-use crate::run;
+use crate::{demo_host, lowest_pid, run};
 
 #[test]
 fn statuses_and_json_fields_are_as_promised() {
+    // Each constant lists the fields of one kind of JSON object.
     const PROCESS: &str = "pid ppid uid start_time name program command role unit manager_uid";
     const FINDING: &str = "code severity unit manager_uid pids message fix fix_argv";
     const FORECAST: &str =
         "unit action kill_mode refused processes units stop_seconds comes_back findings";
-    let host = crate::recorded();
-    let (solr, exporter) = (crate::pid_of(&host, "start.jar"), crate::pid_of(&host, "exporter.py"));
+    let host = demo_host();
+    let solr = lowest_pid(&host, "start.jar");
+    let exporter = lowest_pid(&host, "exporter.py");
+
+    // A promise has the arguments, the exit status, and the fields that the answer must have. Each
+    // list of fields follows the JSON pointer of the object that holds those fields.
     let promises = [
         (
             "tree cron".to_owned(),
@@ -49,9 +55,10 @@ fn statuses_and_json_fields_are_as_promised() {
         (format!("move {solr} --yes"), 2, vec![("", "changed"), ("/error", "code message")]),
         ("impact slat-minion".into(), 2, vec![("/error", "code message")]),
     ];
+
     for (arguments, status, fields) in promises {
-        let (found, output, _) = run(&format!("--demo --json {arguments}"));
-        assert_eq!(found, status, "{arguments}: {output}");
+        let (actual_status, output, _) = run(&format!("--demo --json {arguments}"));
+        assert_eq!(actual_status, status, "{arguments}: {output}");
         let answer: Value = serde_json::from_str(&output).unwrap();
         for (pointer, names) in fields.into_iter().chain([("", "schema host complete unread")]) {
             for name in names.split(' ') {
@@ -81,24 +88,24 @@ fn the_demo_holds_every_incident() {
         assert!(output.contains(code), "{code}");
     }
     assert!(run("--demo tree puppet-run").1.contains("scheduled"));
-    let (status, story, _) = run("--demo why tomcat");
+    let (status, history, _) = run("--demo why tomcat");
     assert!(
         status == 0
-            && story.contains("nightly.service")
-            && story.contains("systemd-run --unit=tomcat"),
-        "{story}"
+            && history.contains("nightly.service")
+            && history.contains("systemd-run --unit=tomcat"),
+        "{history}"
     );
 }
 
 #[test]
 fn each_command_has_an_example_its_statuses_and_a_part_of_the_man_page() {
-    let page = run("man").1;
+    let man_page = run("man").1;
     for command in
         "tree orphans impact check move undo restart stop reap unit-file snapshot man completions"
             .split(' ')
     {
         let help = run(&format!("{command} --help")).1;
         assert!(help.contains("Example:") && help.contains("Exit status:"), "{command}");
-        assert!(page.contains(&format!(".SS {command}\n")), "{command}");
+        assert!(man_page.contains(&format!(".SS {command}\n")), "{command}");
     }
 }

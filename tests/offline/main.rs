@@ -1,4 +1,9 @@
-//! Tests that need no root: on recorded hosts, and on built ones.
+//! The tests that need neither root nor a running systemd.
+//!
+//! The tests ask about hosts that were recorded in snapshots or, in `model`, built in memory. Two
+//! of the modules, `layers` and `manual`, read the source and the manual instead, and
+//! `findings_page` generates a page of the manual. This file holds the helpers that several modules
+//! share.
 #![allow(clippy::unwrap_used)]
 
 mod commands;
@@ -15,14 +20,17 @@ mod snapshot_format;
 
 use std::process::{Command, Stdio};
 
+use proptest::test_runner::{Config, RngSeed};
 use unitscope::host::{Host, Manager, Pid, UnitId};
+use unitscope::store::snapshot::{self, SnapshotError};
 
-/// The demo's host, which holds every fact that a forecast needs.
-fn recorded() -> Host {
-    unitscope::store::snapshot::read_file("assets/demo.snapshot".as_ref()).unwrap()
+/// Returns the host that `--demo` shows, which holds every fact that a forecast needs.
+fn demo_host() -> Host {
+    snapshot::read_file("assets/demo.snapshot".as_ref()).unwrap()
 }
 
-/// The binary's exit status, output and errors.
+/// Runs the binary with arguments that are separated by spaces. Returns its exit status, its
+/// standard output and its standard error.
 fn run(arguments: &str) -> (i32, String, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_unitscope"));
     let output = command
@@ -31,28 +39,29 @@ fn run(arguments: &str) -> (i32, String, String) {
         .stdin(Stdio::null())
         .output()
         .unwrap();
-    let [text, errors] =
+    let [stdout, stderr] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    (output.status.code().unwrap(), text, errors)
+    (output.status.code().unwrap(), stdout, stderr)
 }
 
-/// Reads a snapshot that has been edited. The format wants two keys first.
-fn load(
-    mut document: serde_json::Value,
-) -> Result<Host, unitscope::store::snapshot::SnapshotError> {
+/// Reads a host from the edited JSON of a snapshot. A snapshot must begin with the keys `format`
+/// and `version`, so this function puts those keys first.
+fn read_edited_snapshot(mut document: serde_json::Value) -> Result<Host, SnapshotError> {
     let fields = document.as_object_mut().unwrap();
     fields.retain(|name, _| name != "format" && name != "version");
-    unitscope::store::snapshot::read(
+    snapshot::read(
         format!("{{\"format\":\"unitscope-snapshot\",\"version\":1,{}", &document.to_string()[1..])
             .as_bytes(),
     )
 }
 
-fn unit(name: &str) -> UnitId {
-    UnitId::new(Manager::System, name).unwrap()
+/// Returns the ID of a system unit. A name without a suffix names a service.
+fn unit_id(name: &str) -> UnitId {
+    UnitId::from_argument(Manager::System, name).unwrap()
 }
 
-fn pid_of(host: &Host, program: &str) -> Pid {
+/// Returns the lowest PID among the processes that run this program.
+fn lowest_pid(host: &Host, program: &str) -> Pid {
     host.processes
         .keys()
         .copied()
@@ -61,7 +70,7 @@ fn pid_of(host: &Host, program: &str) -> Pid {
         .unwrap()
 }
 
-fn seeded(cases: u32) -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
+/// Returns the settings for a property test that tries the same cases on every run.
+fn fixed_seed_config(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

@@ -1,4 +1,8 @@
-//! Rules for systemd versions that the lab cannot boot, on hosts constructed from a recorded one.
+//! Tests the forecast's rules for versions of systemd that the lab cannot boot.
+//!
+//! Each test takes the demo's host, gives it an old version of systemd and cgroup v1, and forecasts
+//! a restart. Most tests restart the agent, salt-minion.service, whose cgroup also holds a mongod
+//! that ignores SIGTERM.
 
 use std::time::Duration;
 
@@ -6,46 +10,53 @@ use unitscope::forecast::comes_back::{ComesBack, WhyDown};
 use unitscope::forecast::fate::FateKind;
 use unitscope::forecast::scenario::Action;
 use unitscope::forecast::start::StartObstacle;
-use unitscope::host::{CgroupLayout, Fact, Host, KillMode, Manager, Signal, StopSettings};
+use unitscope::host::{CgroupLayout, Host, KillMode, Manager, Signal, StopSettings};
 use unitscope::impact::job::Forecast;
 use unitscope::source::ask_without_reading;
 
-use crate::{pid_of, recorded, unit};
+use crate::{demo_host, lowest_pid, unit_id};
 
 const AGENT: &str = "salt-minion.service";
+/// The Version property of Red Hat's systemd in RHEL 8.
 const EL8: &str = "239 (239-82.el8)";
 
-fn change<T: Clone>(fact: &mut Fact<T>, edit: impl FnOnce(&mut T)) {
-    edit(fact.get_mut().expect("not recorded"));
-}
-
-/// `release` is the manager's Version. The agent's mongod ignores SIGTERM.
-fn host(release: &str, edit: impl FnOnce(&mut StopSettings)) -> Host {
-    let (mut host, version) = (recorded(), release[..3].parse().unwrap());
+/// Returns the demo's host with `release` as the manager's Version property, and lets `edit` change
+/// the agent's stop settings.
+fn host_with(release: &str, edit: impl FnOnce(&mut StopSettings)) -> Host {
+    let version = release[..3].parse().unwrap();
+    let mut host = demo_host();
     host.machine.layout = CgroupLayout::Legacy;
-    change(host.managers.get_mut(&Manager::System).unwrap(), |info| {
-        (info.version, info.build, info.virtualization) = (version, release.into(), "kvm".into());
-    });
-    change(&mut host.unit_mut(&unit(AGENT)).stop_settings, |settings| {
-        settings.restart_kill_signal = settings.restart_kill_signal.filter(|_| version >= 244);
-        edit(settings);
-    });
+
+    let manager = host.managers.get_mut(&Manager::System).unwrap().get_mut().unwrap();
+    manager.version = version;
+    manager.build = release.into();
+    manager.virtualization = "kvm".into();
+
+    let settings = host.unit_mut(&unit_id(AGENT)).stop_settings.get_mut().unwrap();
+    if version < 244 {
+        // RestartKillSignal= is new in systemd 244.
+        settings.restart_kill_signal = None;
+    }
+    edit(settings);
     host
 }
 
-fn restart(host: &Host, name: &str, kill_mode: Option<KillMode>) -> Forecast {
+/// Returns the forecast for a restart of the unit, and asserts that no fact was missing. A
+/// `kill_mode` replaces the unit's own.
+fn forecast_restart(host: &Host, name: &str, kill_mode: Option<KillMode>) -> Forecast {
     let answer = ask_without_reading(host, |inquiry| {
-        Forecast::under_kill_mode(inquiry, &unit(name), Action::Restart, kill_mode)
+        Forecast::under_kill_mode(inquiry, &unit_id(name), Action::Restart, kill_mode)
     });
     assert_eq!(answer.unread, []);
     answer.value
 }
 
-fn mongod(host: &Host, kill_mode: Option<KillMode>) -> (FateKind, Vec<Signal>) {
-    let outcome = restart(host, AGENT, kill_mode)
+/// Returns mongod's fate in a restart of the agent, and the signals that mongod is sent.
+fn mongod_outcome(host: &Host, kill_mode: Option<KillMode>) -> (FateKind, Vec<Signal>) {
+    let outcome = forecast_restart(host, AGENT, kill_mode)
         .effects
         .processes
-        .get(pid_of(host, "mongod"))
+        .get(lowest_pid(host, "mongod"))
         .unwrap()
         .clone();
     (outcome.fate.kind(), outcome.signals)
@@ -54,87 +65,75 @@ fn mongod(host: &Host, kill_mode: Option<KillMode>) -> (FateKind, Vec<Signal>) {
 #[test]
 fn mixed_without_sigkill_still_kills_on_219() {
     let fate = |release| {
-        mongod(&host(release, |settings| settings.send_sigkill = false), Some(KillMode::Mixed))
+        let host = host_with(release, |settings| settings.send_sigkill = false);
+        mongod_outcome(&host, Some(KillMode::Mixed))
     };
-    // Only if the main process, which handles SIGTERM, exits before a timer fires.
+    // The SIGKILL comes only if the main process, which handles SIGTERM, exits before a timer
+    // fires, so mongod is only at risk.
     assert_eq!(fate("219"), (FateKind::AtRisk, vec![Signal::KILL]));
     assert_eq!(fate("239"), (FateKind::Survives, vec![]));
 }
 
 #[test]
-fn a_timeout_of_zero_is_none_on_219() {
-    assert_eq!(
-        restart(&host("219", |settings| settings.timeout_stop = 0), AGENT, None)
-            .effects
-            .stop_time
-            .at_most,
-        None
-    );
+fn a_timeout_of_zero_means_no_limit_on_219() {
+    let host = host_with("219", |settings| settings.timeout_stop = 0);
+    assert_eq!(forecast_restart(&host, AGENT, None).effects.stop_time.at_most, None);
 }
 
 #[test]
-fn who_waits_for_members_on_cgroup_v1() {
-    let wait = |release, delegate| {
-        restart(&host(release, |settings| settings.delegate = delegate), AGENT, None)
-            .effects
-            .stop_time
-            .at_least
-    };
+fn the_wait_for_members_on_cgroup_v1_depends_on_the_release_and_on_delegation() {
     let timeout = Duration::from_secs(90);
-    assert_eq!(
-        [
-            wait("220", false),
-            wait("219", true),
-            wait(EL8, true),
-            wait("239", false),
-            wait("239", true)
-        ],
-        [Duration::ZERO, timeout, timeout, timeout, Duration::ZERO]
-    );
+    for (release, delegate, shortest_stop) in [
+        ("220", false, Duration::ZERO),
+        ("219", true, timeout),
+        (EL8, true, timeout),
+        ("239", false, timeout),
+        ("239", true, Duration::ZERO),
+    ] {
+        let host = host_with(release, |settings| settings.delegate = delegate);
+        let stop_time = forecast_restart(&host, AGENT, None).effects.stop_time;
+        assert_eq!(stop_time.at_least, shortest_stop, "{release} with Delegate={delegate}");
+    }
 }
 
 #[test]
 fn a_restart_sends_sighup_at_once_before_244() {
-    let second = |release| {
-        let host = host(release, |settings| settings.send_sighup = true);
-        restart(&host, AGENT, None)
-            .effects
-            .processes
-            .get(pid_of(&host, "salt-minion"))
-            .unwrap()
-            .signals[1]
-    };
-    assert_eq!([second("239"), second("244")], [Signal::HUP, Signal::KILL]);
+    for (release, second_signal) in [("239", Signal::HUP), ("244", Signal::KILL)] {
+        let host = host_with(release, |settings| settings.send_sighup = true);
+        let processes = forecast_restart(&host, AGENT, None).effects.processes;
+        let main = processes.get(lowest_pid(&host, "salt-minion")).unwrap();
+        assert_eq!(main.signals[1], second_signal, "{release}");
+    }
 }
 
 #[test]
 fn leftovers_block_the_start_only_from_242() {
-    let comes_back = |release| {
-        restart(&host(release, |settings| settings.send_sigkill = false), AGENT, None)
-            .named
-            .comes_back
-            .to_string()
-    };
-    assert_eq!([comes_back("239"), comes_back("242")], ["yes", "no"]);
+    for (release, expected) in [("239", "yes"), ("242", "no")] {
+        let host = host_with(release, |settings| settings.send_sigkill = false);
+        let comes_back = forecast_restart(&host, AGENT, None).named.comes_back;
+        assert_eq!(comes_back.to_string(), expected, "{release}");
+    }
 }
 
 #[test]
 fn restarting_a_scope_kills_it_before_239() {
-    let old = restart(&host("219", |_| {}), "session-4.scope", None);
+    let old = forecast_restart(&host_with("219", |_| {}), "session-4.scope", None);
     assert_eq!(
         (old.named.rejection, old.effects.processes.all()[0].fate.kind()),
         (None, FateKind::Dies)
     );
     assert_eq!(old.named.comes_back, ComesBack::No(WhyDown::Fails(StartObstacle::NothingToStart)));
-    assert!(restart(&host("239", |_| {}), "session-4.scope", None).named.rejection.is_some());
+
+    let new = forecast_restart(&host_with("239", |_| {}), "session-4.scope", None);
+    assert!(new.named.rejection.is_some());
 }
 
 #[test]
 fn the_control_subgroup_dies_in_any_kill_mode_before_236() {
-    let fate = |release| {
-        let mut host = host(release, |_| {});
-        host.unit_mut(&unit(AGENT)).subgroups = vec![(pid_of(&host, "mongod"), "control".into())];
-        mongod(&host, Some(KillMode::Process)).0
-    };
-    assert_eq!([fate("219"), fate("239")], [FateKind::Dies, FateKind::Survives]);
+    for (release, fate) in [("219", FateKind::Dies), ("239", FateKind::Survives)] {
+        let mut host = host_with(release, |_| {});
+        host.unit_mut(&unit_id(AGENT)).subgroups =
+            vec![(lowest_pid(&host, "mongod"), "control".into())];
+        assert_eq!(mongod_outcome(&host, Some(KillMode::Process)).0, fate, "{release}");
+    }
 }

@@ -1,41 +1,48 @@
-//! Reading command lines and unit names, and keeping text as text.
+//! Tests the handling of text that comes from a host or a user: naming a program from its command
+//! line, reading unit names, escaping unprintable bytes, and quoting words for a shell.
 
 use proptest::prelude::*;
 use unitscope::host::program::program_name;
 use unitscope::host::{CommandLine, Manager, UnitId};
 use unitscope::text::{escape, is_unprintable, shell_word};
 
-fn program(name: &str, line: &str) -> String {
+/// Returns the name of the program of a process with this `comm` and command line. In `line`, a `|`
+/// stands for the NUL byte that ends an argument.
+fn name_program(comm: &str, line: &str) -> String {
     let command = CommandLine { raw: line.replace('|', "\0").into(), ..CommandLine::default() };
-    String::from_utf8(program_name(name.as_bytes(), &command.words()).to_vec()).unwrap()
+    String::from_utf8(program_name(comm.as_bytes(), &command.words()).to_vec()).unwrap()
 }
 
 #[test]
 fn an_interpreter_is_named_by_what_it_runs() {
-    assert_eq!(
-        program("java", "java|-Xmx2g|-cp|a.jar:b.jar|org.apache.hadoop.DataNode|x|"),
-        "org.apache.hadoop.DataNode"
-    );
-    assert_eq!(program("java", "/usr/bin/java|-server|-jar|/opt/solr/start.jar|"), "start.jar");
-    assert_eq!(program("python3", "python3.11|-W|ignore|-um|http.server|"), "http.server");
-    assert_eq!(
-        program(
-            "python3",
-            "/opt/salt/bin/python3.10 /usr/bin/salt-minion MultiMinionProcessManager|||"
+    for (comm, line, program) in [
+        (
+            "java",
+            "java|-Xmx2g|-cp|a.jar:b.jar|org.apache.hadoop.DataNode|x|",
+            "org.apache.hadoop.DataNode",
         ),
-        "salt-minion"
-    );
-    assert_eq!(program("bash", "bash|-euo|pipefail|/srv/job.sh|"), "job.sh");
-    assert_eq!(program("sh", "sh|-ec|/srv/job.sh|"), "sh");
-    assert_eq!(program("nginx", "nginx: master process /usr/sbin/nginx|"), "nginx");
-    assert_eq!(program("systemd-journal", "/lib/systemd/systemd-journald|"), "systemd-journald");
+        ("java", "/usr/bin/java|-server|-jar|/opt/solr/start.jar|", "start.jar"),
+        ("python3", "python3.11|-W|ignore|-um|http.server|", "http.server"),
+        (
+            "python3",
+            "/opt/salt/bin/python3.10 /usr/bin/salt-minion MultiMinionProcessManager|||",
+            "salt-minion",
+        ),
+        ("bash", "bash|-euo|pipefail|/srv/job.sh|", "job.sh"),
+        ("sh", "sh|-ec|/srv/job.sh|", "sh"),
+        ("nginx", "nginx: master process /usr/sbin/nginx|", "nginx"),
+        ("systemd-journal", "/lib/systemd/systemd-journald|", "systemd-journald"),
+    ] {
+        assert_eq!(name_program(comm, line), program);
+    }
 }
 
 #[test]
-fn names_are_read_as_systemctl_reads_them() {
-    let read = |typed| UnitId::from_argument(Manager::System, typed).map(|unit| unit.to_string());
-    let names = ["nginx", "php8.2-fpm", "a.socket", "/srv/my-data/", "job@a b", ""].map(read);
-    let wanted = [
+fn unit_names_are_read_as_systemctl_reads_them() {
+    let parse = |typed| UnitId::from_argument(Manager::System, typed).map(|unit| unit.to_string());
+    let names = ["nginx", "php8.2-fpm", "a.socket", "/srv/my-data/", "job@a b", ""].map(parse);
+    // An empty string stands for a name that is refused.
+    let expected = [
         "nginx.service",
         "php8.2-fpm.service",
         "a.socket",
@@ -43,14 +50,17 @@ fn names_are_read_as_systemctl_reads_them() {
         "job@a\\x20b.service",
         "",
     ];
-    assert_eq!(names.map(Option::unwrap_or_default), wanted);
+    assert_eq!(names.map(Option::unwrap_or_default), expected);
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(256))]
+    #![proptest_config(crate::fixed_seed_config(256))]
 
     #[test]
-    fn escaped_bytes_are_printable(bytes in prop::collection::vec(any::<u8>(), 0..40), text in "\\PC*[\u{202e}\u{9b}\n]") {
+    fn escaped_bytes_are_printable(
+        bytes in prop::collection::vec(any::<u8>(), 0..40),
+        text in "\\PC*[\u{202e}\u{9b}\n]",
+    ) {
         prop_assert!(!escape(&[&bytes[..], text.as_bytes()].concat()).contains(is_unprintable));
     }
 
@@ -63,9 +73,11 @@ proptest! {
     }
 
     #[test]
-    fn the_program_is_always_part_of_the_command_or_the_name(line in "(python3|java|sh|x)(\\|(-[a-zA-Z]{0,3}|--|/?[a-z.]{0,5}))*") {
-        let found = program("name", &line);
-        prop_assert!(found == "name" || line.contains(&found));
+    fn the_program_is_always_part_of_the_command_or_the_name(
+        line in "(python3|java|sh|x)(\\|(-[a-zA-Z]{0,3}|--|/?[a-z.]{0,5}))*",
+    ) {
+        let program = name_program("name", &line);
+        prop_assert!(program == "name" || line.contains(&program));
     }
 }
 

@@ -1,10 +1,16 @@
-//! Failing any one fact never makes an answer more reassuring, and never lifts a refusal.
+//! Tests that a fact which cannot be read never makes an answer more reassuring or lifts a refusal.
 //!
-//! The facts are found in the host's snapshot, so a new one is covered without a word here.
+//! The tests take the host of every row in the tables beside this file. They collect the reassuring
+//! claims that unitscope makes about the host, such as "11 survives a restart". They then mark one
+//! fact at a time as failed, and check that no new claim appears. The facts are found by walking
+//! the host's snapshot, so a new kind of fact is covered without a change here.
+//!
+//! Every host has the service `agent`, whose main process has PID 10. Process 11, where it exists,
+//! is usually an orphan of the agent.
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use unitscope::actions::common::targets::Target;
 use unitscope::actions::plan::{self, Request, Work};
 use unitscope::check;
@@ -21,173 +27,169 @@ use unitscope::query::Unread;
 use unitscope::source::ask_without_reading;
 use unitscope::store::snapshot;
 
-use super::builder::{World, id};
-use super::plans::{self, moving, restarting};
-use super::{events, reach, risks, starts, stops, transactions};
+use super::plans::{self, move_request, rescue_request, restart_request};
+use super::{Row, events, reach, risks, starts, stops, transactions};
+use crate::{read_edited_snapshot, unit_id};
 
-fn news_of_events(host: &Host, events: &[(&str, Action)]) -> BTreeSet<String> {
-    let mut news = BTreeSet::new();
-    for (unit, action) in events.iter().copied() {
-        let answer =
-            ask_without_reading(host, |inquiry| Forecast::for_job(inquiry, &id(unit), action));
-        let Forecast { named, effects, findings, .. } = &answer.value;
-        let survivors = effects.processes.with_fate(FateKind::Survives);
-        news.extend(survivors.map(|pid| format!("{pid} survives a {action}")));
-        let reaches_nobody =
-            effects.affected.reach == Reach::Complete && effects.other_units().next().is_none();
-        let claims = [
-            (is_quiet(findings, &answer.unread), "passes the gate"),
-            (matches!(named.comes_back, ComesBack::Yes(_)), "brings it back"),
-            (matches!(named.comes_back, ComesBack::OnDemand(_)), "brings it back on demand"),
-            (reaches_nobody, "reaches no other unit"),
-        ];
-        news.extend(
-            claims
-                .into_iter()
-                .filter(|(is_so, _)| *is_so)
-                .map(|(_, claim)| format!("a {action} {claim}")),
-        );
+/// Reassuring claims about a host. Their wording only serves to compare them and to report a fault.
+type Claims = BTreeSet<String>;
+
+/// Returns the reassuring claims in the forecast for an action on a unit.
+fn forecast_claims(host: &Host, unit: &str, action: Action) -> Claims {
+    let answer =
+        ask_without_reading(host, |inquiry| Forecast::for_job(inquiry, &unit_id(unit), action));
+    let Forecast { named, effects, findings, .. } = &answer.value;
+    let survivors = effects.processes.with_fate(FateKind::Survives);
+    let mut claims: Claims = survivors.map(|pid| format!("{pid} survives a {action}")).collect();
+
+    let reaches_no_unit =
+        effects.affected.reach == Reach::Complete && effects.other_units().next().is_none();
+    for (is_claimed, claim) in [
+        (is_all_clear(findings, &answer.unread), "has no warning and no gap"),
+        (matches!(named.comes_back, ComesBack::Yes(_)), "brings the unit back"),
+        (matches!(named.comes_back, ComesBack::OnDemand(_)), "brings the unit back on demand"),
+        (reaches_no_unit, "reaches no other unit"),
+    ] {
+        if is_claimed {
+            claims.insert(format!("a {action} {claim}"));
+        }
     }
-    news
+    claims
 }
 
-fn news_of_a_reboot(host: &Host) -> BTreeSet<String> {
+/// Returns the reassuring claims in the forecast for a reboot.
+fn reboot_claims(host: &Host) -> Claims {
     let answer = ask_without_reading(host, RebootForecast::foresee);
-    let RebootForecast { boot: comeback, findings, uncertain_units: unknown, .. } = &answer.value;
-    let returning = host.processes.values().filter(|process| {
-        matches!(
-            comeback.process_verdict(process.pid, &process.unit),
-            Some(ReturnsAtBoot::Yes(_) | ReturnsAtBoot::OnDemand(_))
-        )
-    });
-    let is_calm = is_quiet(findings, &answer.unread) && unknown.is_empty();
-    returning
-        .map(|process| format!("{} returns", process.pid))
-        .chain(is_calm.then(|| "nothing is lost".into()))
-        .collect()
+    let RebootForecast { boot, findings, uncertain_units, .. } = &answer.value;
+    let mut claims = Claims::new();
+    for process in host.processes.values() {
+        let verdict = boot.process_verdict(process.pid, &process.unit);
+        if matches!(verdict, Some(ReturnsAtBoot::Yes(_) | ReturnsAtBoot::OnDemand(_))) {
+            claims.insert(format!("{} returns", process.pid));
+        }
+    }
+    if is_all_clear(findings, &answer.unread) && uncertain_units.is_empty() {
+        claims.insert("nothing is lost".into());
+    }
+    claims
 }
 
-/// Each piece of good news that some command would give about a restart or a stop.
-fn good_news(host: &Host) -> BTreeSet<String> {
-    let mut news = news_of_events(host, &[("agent", Action::Restart), ("agent", Action::Stop)]);
-    for only in [None, Some(id("agent"))] {
-        let answer = ask_without_reading(host, |inquiry| check::check(inquiry, only.as_ref()));
-        news.extend(
-            is_quiet(&answer.value, &answer.unread).then(|| format!("no findings for {only:?}")),
-        );
+/// Returns the reassuring claims in the forecasts for a restart and a stop of the agent, in
+/// `check`, and in the plan for each of the `requests`.
+fn command_claims(host: &Host) -> Claims {
+    let mut claims = forecast_claims(host, "agent", Action::Restart);
+    claims.extend(forecast_claims(host, "agent", Action::Stop));
+
+    for only_unit in [None, Some(unit_id("agent"))] {
+        let answer = ask_without_reading(host, |inquiry| check::check(inquiry, only_unit.as_ref()));
+        if is_all_clear(&answer.value, &answer.unread) {
+            claims.insert(format!("no findings for {only_unit:?}"));
+        }
     }
+
     for request in requests() {
         let answer = ask_without_reading(host, |inquiry| plan::plan(inquiry, &request));
         let Ok(planned) = answer.value else { continue };
         if planned.blocker.is_none() && plan::check_allowed(&planned, &[]).is_ok() {
-            news.insert(format!(
-                "--yes goes ahead with {request:?}, moving {:?}",
-                moved(&planned.work)
-            ));
-            news.extend(
-                is_quiet(&planned.findings, &answer.unread)
-                    .then(|| format!("no hazard in {request:?}")),
-            );
+            // The claim names the rescued processes, so that going ahead with fewer is a new claim.
+            let rescued = rescued_pids(&planned.work);
+            claims.insert(format!("--yes goes ahead with {request:?}, moving {rescued:?}"));
+            if is_all_clear(&planned.findings, &answer.unread) {
+                claims.insert(format!("no hazard in {request:?}"));
+            }
         }
     }
-    news
+    claims
 }
 
+/// Returns the requests that are planned on each host.
 fn requests() -> [Request; 6] {
     let main = vec![Target { pid: 10, start_time: None }];
     [
-        restarting(false, false),
-        restarting(true, true),
-        moving(11, false),
-        moving(11, true),
-        Request::Reap { unit: id("agent"), targets: Vec::new(), all: true },
+        restart_request(),
+        rescue_request(true),
+        move_request(false),
+        move_request(true),
+        Request::Reap { unit: unit_id("agent"), targets: Vec::new(), all: true },
         Request::Signal { targets: main, signal: Signal::TERM, whole_tree: false },
     ]
 }
 
-/// By a job's rescue. Going ahead with fewer is news too.
-fn moved(work: &Work) -> Vec<Pid> {
+/// Returns the processes that a job moves to safety first. Other kinds of work have none.
+fn rescued_pids(work: &Work) -> Vec<Pid> {
     match work {
         Work::Job { rescues, .. } => rescues.pids().collect(),
         _ => Vec::new(),
     }
 }
 
-fn is_quiet(findings: &[Finding], unread: &[Unread]) -> bool {
+/// Returns whether an answer has no gap, and no finding that is a warning or worse.
+fn is_all_clear(findings: &[Finding], unread: &[Unread]) -> bool {
     unread.is_empty() && !findings.iter().any(Finding::is_warning_or_worse)
 }
 
-/// The JSON pointer of each known fact.
-fn facts_in(value: &Value, pointer: &str, found: &mut Vec<String>) {
-    found.extend(value.get("known").map(|_| pointer.to_owned()));
-    let fields = value.as_object().into_iter().flatten().map(|(key, field)| (key.clone(), field));
-    let items = value
-        .as_array()
-        .into_iter()
-        .flatten()
-        .enumerate()
-        .map(|(index, item)| (index.to_string(), item));
-    for (step, inner) in fields.chain(items) {
-        facts_in(inner, &format!("{pointer}/{step}"), found);
+/// Adds the JSON pointer of each known fact in `value` to `facts`. `pointer` leads to `value`.
+fn collect_known_facts(value: &Value, pointer: &str, facts: &mut Vec<String>) {
+    if value.get("known").is_some() {
+        facts.push(pointer.to_owned());
+    }
+    for (key, field) in value.as_object().into_iter().flatten() {
+        collect_known_facts(field, &format!("{pointer}/{key}"), facts);
+    }
+    for (index, item) in value.as_array().into_iter().flatten().enumerate() {
+        collect_known_facts(item, &format!("{pointer}/{index}"), facts);
     }
 }
 
-fn faults_of(
-    name: &str,
-    world: &World,
-    good_news: &dyn Fn(&Host) -> BTreeSet<String>,
-) -> Vec<String> {
-    let mut saved = Vec::new();
-    snapshot::write(&world.host, &mut saved).unwrap();
-    let (whole, before): (Value, _) =
-        (serde_json::from_slice(&saved).unwrap(), good_news(&world.host));
-    let mut facts = Vec::new();
-    facts_in(&whole, "", &mut facts);
-    assert!(facts.len() > 30, "{name}");
+/// Fails each known fact of each row's host in turn, and returns a line for each claim that is made
+/// only once the fact has failed.
+fn new_claims(rows: &[Row], claims: impl Fn(&Host) -> Claims) -> Vec<String> {
     let mut faults = Vec::new();
-    for pointer in facts {
-        let mut document = whole.clone();
-        *document.pointer_mut(&pointer).unwrap() =
-            serde_json::json!({ "failed": "no answer in 2 s" });
-        let after = good_news(&crate::load(document).unwrap());
-        faults.extend(
-            after.difference(&before).map(|news| format!("{name}: without {pointer}, {news}")),
-        );
+    for (name, builder, _) in rows {
+        let mut saved = Vec::new();
+        snapshot::write(&builder.host, &mut saved).unwrap();
+        let intact: Value = serde_json::from_slice(&saved).unwrap();
+        let mut facts = Vec::new();
+        collect_known_facts(&intact, "", &mut facts);
+        assert!(facts.len() > 30, "{name}");
+
+        let before = claims(&builder.host);
+        for pointer in facts {
+            let mut document = intact.clone();
+            *document.pointer_mut(&pointer).unwrap() = json!({ "failed": "no answer in 2 s" });
+            let after = claims(&read_edited_snapshot(document).unwrap());
+            for claim in after.difference(&before) {
+                faults.push(format!("{name}: without {pointer}, {claim}"));
+            }
+        }
     }
     faults
 }
 
 #[test]
-fn no_failed_fact_is_good_news() {
-    let rows = [
+fn a_failed_fact_never_reassures_about_a_job_a_check_or_a_plan() {
+    let tables = [
         stops::rows(),
         transactions::rows(),
         risks::rows(),
         starts::rows(),
         reach::rows(),
         plans::rows(),
-    ]
-    .concat();
-    let faults: Vec<String> =
-        rows.iter().flat_map(|(name, world, _)| faults_of(name, world, &good_news)).collect();
+    ];
+    let faults = new_claims(&tables.concat(), command_claims);
     assert!(faults.is_empty(), "\n{}", faults.join("\n"));
 }
 
 #[test]
-fn nor_of_another_event() {
+fn a_failed_fact_never_reassures_about_a_crash_reload_logout_or_reboot() {
     let mut faults = Vec::new();
-    for (rows, event) in [
-        (events::crashes(), ("agent", Action::Crash)),
-        (events::reloads(), ("agent", Action::Reload)),
-        (events::logouts(), (events::SESSION, Action::Logout)),
+    for (rows, unit, action) in [
+        (events::crash_rows(), "agent", Action::Crash),
+        (events::reload_rows(), "agent", Action::Reload),
+        (events::logout_rows(), events::SESSION, Action::Logout),
     ] {
-        let news = |host: &Host| news_of_events(host, &[event]);
-        faults.extend(rows.iter().flat_map(|(name, world, _)| faults_of(name, world, &news)));
+        faults.extend(new_claims(&rows, |host| forecast_claims(host, unit, action)));
     }
-    faults.extend(
-        events::reboots()
-            .iter()
-            .flat_map(|(name, world, _)| faults_of(name, world, &news_of_a_reboot)),
-    );
+    faults.extend(new_claims(&events::reboot_rows(), reboot_claims));
     assert!(faults.is_empty(), "\n{}", faults.join("\n"));
 }

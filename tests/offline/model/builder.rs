@@ -1,4 +1,7 @@
-//! Builds a host on which every fact is known. It begins with systemd 252 and `agent`, whose main process is 10.
+//! Builds hosts in memory, with every fact known.
+//!
+//! A test begins with [`agent_host`] and chains the methods of [`HostBuilder`] to add units and
+//! processes or to edit their facts. A unit's name without a suffix names a service.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,8 +12,16 @@ use unitscope::impact::job::Forecast;
 use unitscope::impact::wording::fate::cause_code;
 use unitscope::source::ask_without_reading;
 
-const SECOND: u64 = 1_000_000;
-/// Each edge that a unit file can declare, and what systemd then shows on the other unit.
+use crate::unit_id;
+
+/// A second in systemd's unit of time, the microsecond.
+pub const SECOND: u64 = 1_000_000;
+
+/// The device number of /dev/pts/0.
+pub const TERMINAL: u32 = 136 << 8;
+
+/// Pairs of a dependency that a unit file declares and the inverse that systemd then shows on the
+/// other unit.
 const INVERSES: [(Edge, Edge); 6] = [
     (Edge::Requires, Edge::RequiredBy),
     (Edge::Requisite, Edge::RequisiteOf),
@@ -20,21 +31,21 @@ const INVERSES: [(Edge, Edge); 6] = [
     (Edge::Conflicts, Edge::ConflictedBy),
 ];
 
+/// A host under construction. Each building method returns the changed builder.
 #[derive(Clone)]
-pub struct World {
+pub struct HostBuilder {
     pub host: Host,
 }
 
-pub fn id(name: &str) -> UnitId {
-    UnitId::from_argument(Manager::System, name).unwrap()
-}
-
+/// Returns the command of an `Exec...=` line whose words are separated by spaces.
 pub fn exec(line: &str) -> Exec {
     let args: Vec<_> = line.split(' ').map(Into::into).collect();
     Exec { path: Clone::clone(&args[0]), args, may_fail: false }
 }
 
-pub fn agent() -> World {
+/// Returns a host with systemd 252, cgroup v2 and the running service `agent`, whose main process
+/// has PID 10. The host has been up for 1000 seconds.
+pub fn agent_host() -> HostBuilder {
     let host = Host {
         machine: Machine {
             layout: CgroupLayout::Unified,
@@ -51,16 +62,40 @@ pub fn agent() -> World {
         default_limits: Fact::known(Vec::new()),
         ..Host::default()
     };
-    let world = World { host }.systemd(252).file("/bin/daemon").unit("init.scope");
-    world.process(1, 0, "init.scope").service("agent", 10)
+    let builder = HostBuilder { host }
+        .systemd_version(252)
+        .executable("/bin/daemon")
+        .active_unit("init.scope");
+    builder.process(1, 0, "init.scope").service("agent", 10)
 }
 
-/// The agent under KillMode=process, with the orphan 11.
-pub fn sparing() -> World {
-    agent().kill_mode(KillMode::Process).process(11, 1, "agent")
+/// Returns the agent's host with process 11, an orphan in the agent's cgroup.
+pub fn with_orphan() -> HostBuilder {
+    agent_host().process(11, 1, "agent")
 }
 
-fn stop_settings(kind: UnitKind) -> StopSettings {
+/// Returns the agent's host with the orphan 11 and KillMode=process, so that a stop of the agent
+/// does not signal the orphan.
+pub fn with_spared_orphan() -> HostBuilder {
+    with_orphan().kill_mode(KillMode::Process)
+}
+
+/// Lists the fate of each process, as in "10 dies fatal-signal, 11 survives kill-mode".
+pub fn describe_fates(forecast: &Forecast) -> String {
+    let mut fates = Vec::new();
+    for outcome in forecast.effects.processes.all() {
+        fates.push(format!(
+            "{} {} {}",
+            outcome.pid,
+            outcome.fate.kind(),
+            cause_code(&outcome.fate)
+        ));
+    }
+    fates.join(", ")
+}
+
+/// Returns the stop settings of a unit whose file sets none.
+fn default_stop_settings(kind: UnitKind) -> StopSettings {
     StopSettings {
         service_type: (kind == UnitKind::Service).then_some(ServiceType::Simple),
         remain_after_exit: false,
@@ -86,19 +121,22 @@ fn stop_settings(kind: UnitKind) -> StopSettings {
     }
 }
 
+/// Defines methods that pass one fact of a unit or a process to a closure, which edits the fact.
+/// The first line names the method that finds the unit or process, and the type of its key. Each
+/// further line names the new method, the field that holds the fact, and the type of the fact.
 macro_rules! editors {
-    ($owner:ident $key:ty: $($name:ident $field:ident $type:ty,)*) => {$(
+    ($lookup:ident $key:ty: $($name:ident $field:ident $type:ty,)*) => {$(
         pub fn $name(mut self, key: $key, edit: impl FnOnce(&mut $type)) -> Self {
-            edit(self.$owner(key).$field.get_mut().unwrap());
+            edit(self.$lookup(key).$field.get_mut().unwrap());
             self.host.rebuild_index();
             self
         }
     )*};
 }
 
-impl World {
+impl HostBuilder {
     fn unit_mut(&mut self, name: &str) -> &mut Unit {
-        self.host.unit_mut(&id(name))
+        self.host.unit_mut(&unit_id(name))
     }
 
     fn process_mut(&mut self, pid: Pid) -> &mut Process {
@@ -106,26 +144,27 @@ impl World {
     }
 
     editors! { unit_mut &str:
-        state state State,
-        run run Run,
-        settings stop_settings StopSettings,
-        dependencies dependencies Dependencies,
-        start start Start,
-        setup setup Setup,
-        teardown teardown Teardown,
-        reload reload Reload,
-        history history History,
-        limits limits Limits,
-        trigger trigger Trigger,
+        edit_state state State,
+        edit_run run Run,
+        edit_stop_settings stop_settings StopSettings,
+        edit_dependencies dependencies Dependencies,
+        edit_start start Start,
+        edit_setup setup Setup,
+        edit_teardown teardown Teardown,
+        edit_reload reload Reload,
+        edit_history history History,
+        edit_limits limits Limits,
+        edit_trigger trigger Trigger,
     }
 
     editors! { process_mut Pid:
-        stat stat Stat,
-        signal_state signal_state SignalState,
-        open descriptors Descriptors,
+        edit_stat stat Stat,
+        edit_signal_state signal_state SignalState,
+        edit_descriptors descriptors Descriptors,
     }
 
-    pub fn systemd(mut self, version: u32) -> Self {
+    /// Sets the version of the system manager.
+    pub fn systemd_version(mut self, version: u32) -> Self {
         self.host.managers.insert(
             Manager::System,
             Fact::known(ManagerInfo { version, ..ManagerInfo::default() }),
@@ -133,12 +172,12 @@ impl World {
         self
     }
 
-    /// An executable.
-    pub fn file(self, path: &str) -> Self {
+    /// Adds an executable file that root owns and anybody may run.
+    pub fn executable(self, path: &str) -> Self {
         self.file_with(path, |_| {})
     }
 
-    /// An executable of root's that anybody may run, and then edited.
+    /// Adds a file that root owns and anybody may run, and lets `edit` change the file.
     pub fn file_with(mut self, path: &str, edit: impl FnOnce(&mut FileInfo)) -> Self {
         let permissions = Permissions { mode: 0o755, ..Permissions::default() };
         let mut info =
@@ -150,18 +189,21 @@ impl World {
 
     pub fn directory(self, path: &str) -> Self {
         self.file_with(path, |info| {
-            (info.is_directory, info.is_executable) = (true, false);
+            info.is_directory = true;
+            info.is_executable = false;
         })
     }
 
-    pub fn no_file(mut self, path: &str) -> Self {
+    /// Records that nothing exists at the path.
+    pub fn missing_file(mut self, path: &str) -> Self {
         self.host.files.insert(path.into(), Fact::known(None));
         self
     }
 
-    /// Active, and without a process.
-    pub fn unit(mut self, name: &str) -> Self {
-        let kind = id(name).kind();
+    /// Adds an active unit that has default settings and no process, and whose ExecStart= is
+    /// /bin/daemon.
+    pub fn active_unit(mut self, name: &str) -> Self {
+        let kind = unit_id(name).kind();
         let kill_mode = kind.has_kill_mode().then_some(KillMode::ControlGroup);
         *self.unit_mut(name) = Unit {
             state: Fact::known(State {
@@ -179,7 +221,7 @@ impl World {
                 started_at: 100 * SECOND,
                 invocation: Some(name.into()),
             }),
-            stop_settings: Fact::known(stop_settings(kind)),
+            stop_settings: Fact::known(default_stop_settings(kind)),
             dependencies: Fact::known(Dependencies::default()),
             start: Fact::known(Start { exec_start: vec![exec("/bin/daemon")], ..Start::default() }),
             history: Fact::known(History {
@@ -200,31 +242,37 @@ impl World {
             }),
             enabled: Fact::known(false),
             recent_starts: Fact::known(1),
-            ..Unit::new(id(name))
+            ..Unit::new(unit_id(name))
         };
         self
     }
 
+    /// Adds an active service with its main process.
     pub fn service(self, name: &str, main: Pid) -> Self {
-        self.unit(name).process(main, 1, name).run(name, |run| run.main = Some(main))
+        self.active_unit(name).process(main, 1, name).edit_run(name, |run| run.main = Some(main))
     }
 
-    /// Takes the unit down, and its main process with it.
-    pub fn down(mut self, name: &str, active: ActiveState) -> Self {
+    /// Removes the unit's main process, and leaves the unit in a state such as inactive or failed.
+    pub fn take_down(mut self, name: &str, active_state: ActiveState) -> Self {
         let main = self.unit_mut(name).run.get().unwrap().main;
         self.host.processes.retain(|pid, _| Some(*pid) != main);
-        self.run(name, |run| run.main = None).state(name, |state| {
-            (state.active, state.sub) = (active, SubState::Dead);
+        self.edit_run(name, |run| run.main = None).edit_state(name, |state| {
+            state.active = active_state;
+            state.sub = SubState::Dead;
         })
     }
 
-    pub fn stopped(self, name: &str) -> Self {
-        self.unit(name).down(name, ActiveState::Inactive)
+    /// Adds an inactive unit.
+    pub fn inactive_unit(self, name: &str) -> Self {
+        self.active_unit(name).take_down(name, ActiveState::Inactive)
     }
 
-    /// It is called after its PID, and leaves every signal at its default.
+    /// Adds a process to the unit's cgroup, in place of any process with that PID. The process is
+    /// named after its PID, as in `p11`, leads its own session, and leaves every signal at its
+    /// default.
     pub fn process(mut self, pid: Pid, parent: Pid, unit: &str) -> Self {
-        let (name, masks) = (format!("p{pid}"), Masks::default());
+        let name = format!("p{pid}");
+        let masks = Masks::default();
         let stat = Stat {
             name: name.as_str().into(),
             ppid: parent,
@@ -265,121 +313,139 @@ impl World {
             }),
             stale_libraries: Fact::known(Vec::new()),
             launch: Fact::known(Launch::default()),
-            ..Process::new(pid, id(unit), Fact::known(stat))
+            ..Process::new(pid, unit_id(unit), Fact::known(stat))
         };
         self.host.processes.insert(pid, Arc::new(process));
         self.host.rebuild_index();
         self
     }
 
+    /// Sets the process's `comm`.
     pub fn named(self, pid: Pid, name: &str) -> Self {
-        self.stat(pid, |stat| stat.name = name.into())
+        self.edit_stat(pid, |stat| stat.name = name.into())
     }
 
+    /// Sets the process's executable, command line and `comm` to those of the program at `path`.
     pub fn runs(mut self, pid: Pid, path: &str) -> Self {
         self.process_mut(pid).executable.get_mut().unwrap().path = path.into();
         self.process_mut(pid).command.get_mut().unwrap().raw = format!("{path}\0").into();
         self.named(pid, path.rsplit('/').next().unwrap())
     }
 
-    /// Only its marker shows that it is of an earlier run.
+    /// Makes the process a leftover of an earlier run of its unit. Only its invocation ID shows
+    /// this.
     pub fn leftover(mut self, pid: Pid) -> Self {
         self.process_mut(pid).invocation = Fact::known(Some("earlier".into()));
         self
     }
 
-    /// In a scope that unitscope made for it, out of the agent.
+    /// Adds a process that unitscope has moved out of the agent into `rescued.scope`, and the
+    /// record of that move.
     pub fn rescued(self, pid: Pid) -> Self {
-        let mut world = self.unit("rescued.scope").process(pid, 1, "rescued.scope");
-        let root = world.process_mut(pid).id().unwrap();
+        let mut builder = self.active_unit("rescued.scope").process(pid, 1, "rescued.scope");
+        let root = builder.process_mut(pid).id().unwrap();
         let origin = RescueOrigin {
             root,
-            unit: id("agent"),
+            unit: unit_id("agent"),
             unit_started_at: 100 * SECOND,
             cgroups: "".into(),
         };
         let record = Rescue {
-            scope: id("rescued.scope"),
+            scope: unit_id("rescued.scope"),
             scope_started_at: Some(100 * SECOND),
             origins: vec![origin],
         };
-        world.host.rescues = Fact::known([(id("rescued.scope"), Fact::known(record))].into());
-        world
+        builder.host.rescues =
+            Fact::known([(unit_id("rescued.scope"), Fact::known(record))].into());
+        builder
     }
 
+    /// Sets the agent's KillMode=.
     pub fn kill_mode(self, mode: KillMode) -> Self {
-        self.run("agent", |run| run.kill_mode = Some(mode))
+        self.edit_run("agent", |run| run.kill_mode = Some(mode))
     }
 
+    /// Gives the agent SendSIGKILL=no.
     pub fn without_sigkill(self) -> Self {
-        self.settings("agent", |settings| settings.send_sigkill = false)
+        self.edit_stop_settings("agent", |stop| stop.send_sigkill = false)
     }
 
+    /// Gives the agent TimeoutStopSec=infinity.
     pub fn without_timeout(self) -> Self {
-        self.settings("agent", |settings| settings.timeout_stop = u64::MAX)
+        self.edit_stop_settings("agent", |stop| stop.timeout_stop = u64::MAX)
     }
 
-    pub fn just_restarted(mut self, starts: u32) -> Self {
+    /// Limits the agent to five starts in an hour, and records that it has used `starts` of them.
+    pub fn recent_starts(mut self, starts: u32) -> Self {
         self.unit_mut("agent").recent_starts = Fact::known(starts);
-        self.start("agent", |start| {
-            (start.limit_burst, start.limit_interval) = (5, Duration::from_secs(3600));
+        self.edit_start("agent", |start| {
+            start.limit_burst = 5;
+            start.limit_interval = Duration::from_secs(3600);
         })
-        .history("agent", |history| history.became_inactive_at = 99 * SECOND)
+        .edit_history("agent", |history| history.became_inactive_at = 99 * SECOND)
     }
 
-    /// Its start fails before anything runs.
-    pub fn broken(self, name: &str) -> Self {
-        self.no_file("/etc/gone").start(name, |start| {
+    /// Makes the unit's next start fail before any command runs, through a missing
+    /// EnvironmentFile=.
+    pub fn failing_start(self, name: &str) -> Self {
+        self.missing_file("/etc/gone").edit_start(name, |start| {
             start.environment_files = vec!["/etc/gone".into()];
         })
     }
 
-    fn mask(self, pid: Pid, signal: Signal, set: fn(&mut Masks) -> &mut SignalSet) -> Self {
+    /// Adds the signal to the mask that `set` selects, in both facts that hold the process's masks.
+    fn add_to_mask(self, pid: Pid, signal: Signal, set: fn(&mut Masks) -> &mut SignalSet) -> Self {
         let bit = 1 << (signal.0 - 1);
-        self.stat(pid, |stat| set(&mut stat.masks).0 |= bit)
-            .signal_state(pid, |state| set(&mut state.masks).0 |= bit)
+        self.edit_stat(pid, |stat| set(&mut stat.masks).0 |= bit)
+            .edit_signal_state(pid, |state| set(&mut state.masks).0 |= bit)
     }
 
     pub fn ignores(self, pid: Pid, signal: Signal) -> Self {
-        self.mask(pid, signal, |masks| &mut masks.ignored)
+        self.add_to_mask(pid, signal, |masks| &mut masks.ignored)
     }
 
     pub fn handles(self, pid: Pid, signal: Signal) -> Self {
-        self.mask(pid, signal, |masks| &mut masks.caught)
+        self.add_to_mask(pid, signal, |masks| &mut masks.caught)
     }
 
-    /// With its inverse.
+    /// Adds a dependency, and its inverse on the other unit if `INVERSES` lists one.
     pub fn edge(self, from: &str, edge: Edge, to: &str) -> Self {
-        let inverse = INVERSES
-            .iter()
-            .find(|(declared, _)| *declared == edge)
-            .map(|(_, inverse)| (to, *inverse, from));
-        std::iter::once((from, edge, to)).chain(inverse).fold(self, |world, (from, edge, to)| {
-            world.dependencies(from, |found| {
-                found.edges.push((edge, id(to)));
-                found.edges.sort();
-            })
+        let builder = self.one_way_edge(from, edge, to);
+        match INVERSES.iter().find(|(declared, _)| *declared == edge) {
+            Some((_, inverse)) => builder.one_way_edge(to, *inverse, from),
+            None => builder,
+        }
+    }
+
+    fn one_way_edge(self, from: &str, edge: Edge, to: &str) -> Self {
+        self.edit_dependencies(from, |dependencies| {
+            dependencies.edges.push((edge, unit_id(to)));
+            dependencies.edges.sort();
         })
     }
 
-    /// From one process's output to another's input. The writer's PID is the inode.
+    /// Connects the writer's standard output to the reader's standard input by a pipe.
     pub fn pipe(self, writer: Pid, reader: Pid) -> Self {
         self.connect(writer, reader, false)
     }
 
+    /// Connects the writer's standard output to the reader's standard input by a socket pair.
     pub fn socket_pair(self, writer: Pid, reader: Pid) -> Self {
         self.connect(writer, reader, true)
     }
 
+    /// Gives each process its end of a pipe or socket pair. The writer's PID serves as the inode,
+    /// so two calls with the same writer give one pipe two readers.
     fn connect(self, writer: Pid, reader: Pid, is_socket: bool) -> Self {
         let key = (u64::from(is_socket), u64::from(writer));
         let end = |fd| PipeEnd { fd, key, reads: fd == 0, writes: fd == 1, is_socket };
-        self.open(writer, |open| open.pipes.push(end(1)))
-            .open(reader, |open| open.pipes.push(end(0)))
+        self.edit_descriptors(writer, |open| open.pipes.push(end(1)))
+            .edit_descriptors(reader, |open| open.pipes.push(end(0)))
     }
 
+    /// Makes the process listen on TCP port 80. All such processes share one socket.
     pub fn listens(self, pid: Pid) -> Self {
-        self.open(pid, |open| {
+        self.edit_descriptors(pid, |open| {
             open.listeners.push(Listener {
                 inode: 80,
                 address: "tcp 0.0.0.0:80".into(),
@@ -388,18 +454,16 @@ impl World {
         })
     }
 
+    /// Returns the forecast for an action on the agent.
     pub fn forecast(&self, action: Action) -> Forecast {
-        ask_without_reading(&self.host, |inquiry| Forecast::for_job(inquiry, &id("agent"), action))
-            .value
+        ask_without_reading(&self.host, |inquiry| {
+            Forecast::for_job(inquiry, &unit_id("agent"), action)
+        })
+        .value
     }
 
-    /// "10 dies fatal-signal, 11 survives kill-mode"
-    pub fn fates(&self) -> String {
-        let forecast = self.forecast(Action::Restart);
-        let outcomes = forecast.effects.processes.all().iter();
-        let fates: Vec<String> = outcomes
-            .map(|one| format!("{} {} {}", one.pid, one.fate.kind(), cause_code(&one.fate)))
-            .collect();
-        fates.join(", ")
+    /// Lists the fate of each process in a restart of the agent, as [`describe_fates`] does.
+    pub fn restart_fates(&self) -> String {
+        describe_fates(&self.forecast(Action::Restart))
     }
 }

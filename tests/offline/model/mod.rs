@@ -1,4 +1,9 @@
-//! The simulation on built hosts. Each table restarts `agent`, and `blindness` goes through all of their hosts again.
+//! Tests the forecast and the plans on hosts that are built in memory.
+//!
+//! `builder` makes the hosts. Most of the other files hold a table whose rows are a description, a
+//! host and the expected result as text, and each of those files says how to read its results.
+//! `blindness` takes the hosts of all the tables, and checks that a fact which cannot be read never
+//! makes an answer more reassuring.
 
 mod blindness;
 mod builder;
@@ -10,16 +15,20 @@ mod starts;
 mod stops;
 mod transactions;
 
-use builder::World;
+use builder::HostBuilder;
 
-/// What it shows, the host, and what is expected of it.
-type Row = (&'static str, World, &'static str);
+/// A row of a table: a description of the case, the host, and the expected result as text.
+type Row = (&'static str, HostBuilder, &'static str);
 
-fn compare(rows: Vec<Row>, observe: impl Fn(&World) -> String) {
-    let faults: Vec<String> = (rows.into_iter())
-        .map(|(name, world, expected)| (name, observe(&world), expected))
-        .filter(|(_, got, expected)| got != expected)
-        .map(|(name, got, expected)| format!("{name}:\n       got {got}\n  expected {expected}"))
-        .collect();
+/// Asserts that `describe` returns the expected text for each row. A failure lists every row that
+/// differs.
+fn assert_rows(rows: Vec<Row>, describe: impl Fn(&HostBuilder) -> String) {
+    let mut faults = Vec::new();
+    for (name, builder, expected) in rows {
+        let actual = describe(&builder);
+        if actual != expected {
+            faults.push(format!("{name}:\n       got {actual}\n  expected {expected}"));
+        }
+    }
     assert!(faults.is_empty(), "\n{}", faults.join("\n"));
 }

@@ -1,4 +1,10 @@
-//! Which other units a restart or stop reaches.
+//! Tests which other units a restart or a stop reaches through systemd's transaction.
+//!
+//! Every host has the service `agent`, whose main process has PID 10. A row's expected text gives
+//! the result of restarting the agent, and then the result of stopping the agent. A result lists
+//! each other unit that is reached, with `stop` if the unit stays down and `restart` if the unit
+//! comes back. The result is `refused` if systemd would reject the job, and `unknown` if the
+//! forecast cannot tell which units are reached.
 
 use unitscope::forecast::affected::Reach;
 use unitscope::forecast::fate::FateKind;
@@ -8,79 +14,123 @@ use unitscope::host::{Edge, LoadState, Restart};
 use unitscope::impact::job::Forecast;
 use unitscope::source::ask_without_reading;
 
-use super::builder::{World, agent, id};
-use super::{Row, compare};
+use super::builder::{HostBuilder, agent_host};
+use super::{Row, assert_rows};
+use crate::unit_id;
 
-fn with_web() -> World {
-    agent().service("web", 20)
+/// Returns a host with a second service, `web`, whose main process is 20.
+fn with_web() -> HostBuilder {
+    agent_host().service("web", 20)
 }
 
-/// The agent wants each of two units that conflict with each other, so many times over.
-fn rival_pairs(count: u32) -> World {
-    (0..count).fold(agent(), |world, index| {
-        let (one, other) = (format!("a{index}"), format!("b{index}"));
-        let world = world.stopped(&one).stopped(&other).edge(&one, Edge::Conflicts, &other);
-        world.edge("agent", Edge::Wants, &one).edge("agent", Edge::Wants, &other)
-    })
+/// Returns a host with `count` pairs of conflicting units, all of which the agent wants.
+fn conflicting_pairs(count: u32) -> HostBuilder {
+    let mut builder = agent_host();
+    for index in 0..count {
+        let first = format!("a{index}");
+        let second = format!("b{index}");
+        builder = builder
+            .inactive_unit(&first)
+            .inactive_unit(&second)
+            .edge(&first, Edge::Conflicts, &second)
+            .edge("agent", Edge::Wants, &first)
+            .edge("agent", Edge::Wants, &second);
+    }
+    builder
 }
 
-fn wanted_and_conflicting(count: u32) -> World {
-    (0..count).map(|index| format!("other{index}")).fold(agent(), |world, other| {
-        world.stopped(&other).edge("agent", Edge::Wants, &other).edge(
+/// Returns a host with `count` units that the agent both wants and conflicts with.
+fn wanted_and_conflicting(count: u32) -> HostBuilder {
+    let mut builder = agent_host();
+    for index in 0..count {
+        let name = format!("other{index}");
+        builder = builder.inactive_unit(&name).edge("agent", Edge::Wants, &name).edge(
             "agent",
             Edge::Conflicts,
-            &other,
-        )
-    })
+            &name,
+        );
+    }
+    builder
 }
 
 #[rustfmt::skip]
 pub fn rows() -> Vec<Row> {
-    use Edge::{After, BindsTo, Conflicts, ConsistsOf, OnSuccess, PropagatesStopTo, Requires, Requisite, Upholds, Wants};
+    use Edge::{
+        After, BindsTo, Conflicts, ConsistsOf, OnSuccess, PropagatesStopTo, Requires, Requisite,
+        Upholds, Wants,
+    };
     vec![
-        ("Requires", with_web().edge("web", Requires, "agent"), "restart: web restart; stop: web stop"),
-        ("Requisite", with_web().edge("web", Requisite, "agent"), "restart: web restart; stop: web stop"),
-        ("PartOf", with_web().edge("agent", ConsistsOf, "web"), "restart: web restart; stop: web stop"),
+        ("Requires",
+            with_web().edge("web", Requires, "agent"), "restart: web restart; stop: web stop"),
+        ("Requisite",
+            with_web().edge("web", Requisite, "agent"), "restart: web restart; stop: web stop"),
+        ("PartOf",
+            with_web().edge("agent", ConsistsOf, "web"), "restart: web restart; stop: web stop"),
         ("Wants", with_web().edge("web", Wants, "agent"), "restart: ; stop: "),
         ("Conflicts", with_web().edge("agent", Conflicts, "web"), "restart: web stop; stop: "),
-        ("PropagatesStopTo", with_web().edge("agent", PropagatesStopTo, "web"), "restart: ; stop: web stop"),
-        ("PropagatesStopTo from 254", with_web().systemd(254).edge("agent", PropagatesStopTo, "web"),
+        ("PropagatesStopTo",
+            with_web().edge("agent", PropagatesStopTo, "web"), "restart: ; stop: web stop"),
+        ("PropagatesStopTo from systemd 254",
+            with_web().systemd_version(254).edge("agent", PropagatesStopTo, "web"),
             "restart: web stop; stop: web stop"),
-        ("an inactive unit cuts a chain", with_web().stopped("link").edge("link", Requires, "agent").edge("web", Requires, "link"),
+        ("an inactive unit cuts a chain",
+            with_web().inactive_unit("link").edge("link", Requires, "agent")
+                .edge("web", Requires, "link"),
             "restart: ; stop: "),
-        ("a failed start keeps a dependent down", with_web().broken("agent").edge("web", Requires, "agent").edge("web", After, "agent"),
+        ("a failed start keeps a dependent down",
+            with_web().failing_start("agent").edge("web", Requires, "agent")
+                .edge("web", After, "agent"),
             "restart: web stop; stop: web stop"),
-        ("a failed start takes down what is bound", with_web().broken("agent").edge("web", BindsTo, "agent"),
+        ("a failed start takes down what is bound",
+            with_web().failing_start("agent").edge("web", BindsTo, "agent"),
             "restart: web stop; stop: web stop"),
-        ("a failed start releases what it alone needed", with_web().broken("agent").edge("agent", Wants, "web")
-            .dependencies("web", |d| d.stop_when_unneeded = true),
+        ("a failed start stops a unit that only the agent needed",
+            with_web().failing_start("agent").edge("agent", Wants, "web")
+                .edit_dependencies("web", |deps| deps.stop_when_unneeded = true),
             "restart: web stop; stop: web stop"),
-        ("Upholds", with_web().service("boss", 30).edge("agent", ConsistsOf, "web").edge("boss", Upholds, "web"),
+        ("Upholds",
+            with_web().service("boss", 30).edge("agent", ConsistsOf, "web")
+                .edge("boss", Upholds, "web"),
             "restart: web restart; stop: web restart"),
-        ("OnSuccess", with_web().stopped("next").edge("agent", OnSuccess, "next").edge("next", Conflicts, "web"),
+        ("OnSuccess",
+            with_web().inactive_unit("next").edge("agent", OnSuccess, "next")
+                .edge("next", Conflicts, "web"),
             "restart: web stop; stop: web stop"),
-        ("a main process that lives in the agent", with_web().process(20, 1, "agent"), "restart: web stop; stop: web stop"),
-        ("the same with Restart=always", with_web().process(20, 1, "agent").settings("web", |s| s.restart = Restart::Always),
+        ("web's main process is in the agent's cgroup",
+            with_web().process(20, 1, "agent"), "restart: web stop; stop: web stop"),
+        ("web's main process is in the agent's cgroup, and web has Restart=always",
+            with_web().process(20, 1, "agent")
+                .edit_stop_settings("web", |stop| stop.restart = Restart::Always),
             "restart: web restart; stop: web restart"),
-        ("RefuseManualStop", agent().dependencies("agent", |d| d.refuse_manual_stop = true), "restart: refused; stop: refused"),
-        ("a masked requirement", agent().stopped("db").state("db", |s| s.load = LoadState::Masked).edge("agent", Requires, "db"),
-            "restart: refused; stop: "),
-        ("a clash that matters", with_web().edge("agent", Requires, "web").edge("agent", Conflicts, "web"),
-            "restart: refused; stop: "),
-        ("an ordering cycle", with_web().edge("agent", ConsistsOf, "web").edge("web", After, "agent").edge("agent", After, "web"),
+        ("RefuseManualStop",
+            agent_host().edit_dependencies("agent", |deps| deps.refuse_manual_stop = true),
             "restart: refused; stop: refused"),
-        ("a clash that is down to chance", agent().stopped("a").stopped("b").edge("agent", Wants, "a").edge("agent", Wants, "b")
-            .edge("a", Conflicts, "b").edge("b", Conflicts, "a"),
+        ("a masked requirement",
+            agent_host().inactive_unit("db")
+                .edit_state("db", |state| state.load = LoadState::Masked)
+                .edge("agent", Requires, "db"),
+            "restart: refused; stop: "),
+        ("a conflict with a required unit",
+            with_web().edge("agent", Requires, "web").edge("agent", Conflicts, "web"),
+            "restart: refused; stop: "),
+        ("an ordering cycle",
+            with_web().edge("agent", ConsistsOf, "web").edge("web", After, "agent")
+                .edge("agent", After, "web"),
+            "restart: refused; stop: refused"),
+        ("a conflict whose winner is down to chance",
+            agent_host().inactive_unit("a").inactive_unit("b").edge("agent", Wants, "a")
+                .edge("agent", Wants, "b").edge("a", Conflicts, "b").edge("b", Conflicts, "a"),
             "restart: unknown; stop: "),
-        ("clashes that do not touch", rival_pairs(2), "restart: ; stop: "),
+        ("conflicts that are independent of each other", conflicting_pairs(2), "restart: ; stop: "),
     ]
 }
 
-fn reached(world: &World, action: Action) -> String {
-    let Forecast { named, effects, .. } = world.forecast(action);
+/// Describes which units an action on the agent reaches, in the form of the table's results.
+fn describe_reach(builder: &HostBuilder, action: Action) -> String {
+    let Forecast { named, effects, .. } = builder.forecast(action);
     let others: Vec<String> = effects
         .other_units()
-        .map(|one| format!("{} {}", one.unit.short_name(), one.net_action()))
+        .map(|affected| format!("{} {}", affected.unit.short_name(), affected.net_action()))
         .collect();
     match named.rejection {
         Some(_) => "refused".into(),
@@ -90,39 +140,41 @@ fn reached(world: &World, action: Action) -> String {
 }
 
 #[test]
-fn each_way_to_another_unit() {
-    compare(rows(), |world| {
-        format!(
-            "restart: {}; stop: {}",
-            reached(world, Action::Restart),
-            reached(world, Action::Stop)
-        )
+fn a_job_reaches_the_expected_units() {
+    assert_rows(rows(), |builder| {
+        let restart = describe_reach(builder, Action::Restart);
+        let stop = describe_reach(builder, Action::Stop);
+        format!("restart: {restart}; stop: {stop}")
     });
 }
 
 #[test]
-fn many_independent_clashes_are_not_chance() {
-    for world in [wanted_and_conflicting(40), rival_pairs(40)] {
-        assert_eq!(world.fates(), "10 dies fatal-signal");
+fn many_independent_conflicts_leave_the_forecast_certain() {
+    for builder in [wanted_and_conflicting(40), conflicting_pairs(40)] {
+        assert_eq!(builder.restart_fates(), "10 dies fatal-signal");
     }
 }
 
 #[test]
-fn events_follow_each_other_on_one_host() {
-    let world = with_web().service("db", 30).edge("web", Edge::Requires, "agent").edge(
+fn a_restart_and_then_a_stop_are_simulated_in_order() {
+    let builder = with_web().service("db", 30).edge("web", Edge::Requires, "agent").edge(
         "web",
         Edge::Requires,
         "db",
     );
-    let events = [Event::On(id("agent"), Action::Restart), Event::On(id("db"), Action::Stop)];
-    let effects =
-        ask_without_reading(&world.host, |inquiry| simulate(inquiry, &events, &WhatIf::default()))
-            .value;
-    let returns: Vec<String> =
+    let events =
+        [Event::On(unit_id("agent"), Action::Restart), Event::On(unit_id("db"), Action::Stop)];
+    let effects = ask_without_reading(&builder.host, |inquiry| {
+        simulate(inquiry, &events, &WhatIf::default())
+    })
+    .value;
+    let comes_back: Vec<String> =
         effects.named.iter().map(|named| named.comes_back.to_string()).collect();
-    let others: Vec<_> =
-        effects.other_units().map(|one| (one.unit.short_name(), one.net_action())).collect();
-    assert_eq!(returns, ["yes", "no"]);
+    let others: Vec<_> = effects
+        .other_units()
+        .map(|affected| (affected.unit.short_name(), affected.net_action()))
+        .collect();
+    assert_eq!(comes_back, ["yes", "no"]);
     assert_eq!(others, [("web", Action::Stop)]);
     assert_eq!(effects.processes.with_fate(FateKind::Dies).collect::<Vec<_>>(), [10, 30, 20]);
 }
