@@ -1,8 +1,10 @@
 //! Where a `Host` comes from, and the loop that reads what an analysis needs until it can answer.
 //!
-//! An analysis is a pure function of an `Inquiry`. On a live host it runs in rounds: each round
-//! notes the facts that it asked for in vain, the collector reads those, and the next round starts
-//! afresh. The round that needs nothing more gives the answer.
+//! A `Host` holds what is known about a machine, as *facts* that the `Collector` reads on demand.
+//! An *analysis* is a pure function of an `Inquiry`, through which it asks for facts. On a live
+//! host it runs in rounds: each round notes the facts that it asked for in vain (its *needs*), the
+//! collector reads those, and the next round starts afresh. The round without needs gives the
+//! answer.
 
 use crate::collect::Collector;
 use crate::host::Host;
@@ -12,15 +14,16 @@ use crate::query::{Inquiry, Unread};
 /// dependencies only one step further, so a long chain of units takes a round for each unit.
 const ROUND_LIMIT: usize = 5000;
 
-/// How often one analysis connects again after a manager has hung up. A manager that keeps hanging
-/// up thus gives an incomplete answer, not an endless loop.
+/// How often one analysis connects again after a service manager has closed its connection. A
+/// manager that keeps doing so thus gives an incomplete answer, not an endless loop.
 const RECOVERY_LIMIT: usize = 2;
 
 /// The host that a command or the screen looks at.
 pub enum Source {
     /// The running machine, whose facts are read on demand.
     Live(Box<Collector>),
-    /// A host to which no fact can be added, and the word for it in messages: "demo" or "snapshot".
+    /// A host from a file, to which no fact can be added, and the word for it in messages: "demo"
+    /// or "snapshot".
     Saved(Box<Host>, String),
 }
 
@@ -58,7 +61,7 @@ impl Source {
     }
 
     /// Reads the units of a live host, and finds its processes from cgroupfs alone. The result is
-    /// good enough for a listing, but not for a forecast that is acted on.
+    /// good enough for a listing, but not for a decision to change the host.
     pub fn refresh_for_listing(&mut self) {
         if let Self::Live(collector) = self {
             collector.refresh_quickly();
@@ -74,11 +77,12 @@ impl Source {
     }
 }
 
-/// Runs an analysis once on the facts that the host already has. Any other fact is a gap.
+/// Runs an analysis once on the facts that the host already has. Any other fact that the analysis
+/// asks for is listed in [`Answer::unread`].
 pub fn ask_without_reading<T>(host: &Host, analysis: impl FnOnce(&Inquiry) -> T) -> Answer<T> {
-    let inquiry = Inquiry::new(host, false);
+    let inquiry = Inquiry::new(host, /* can_read */ false);
     let value = analysis(&inquiry);
-    let (_, unread) = inquiry.finish();
+    let (_needs, unread) = inquiry.finish();
     Answer { value, unread }
 }
 
@@ -88,19 +92,21 @@ impl Collector {
     pub fn ask<T>(&mut self, analysis: impl Fn(&Inquiry) -> T) -> Answer<T> {
         let mut recoveries = 0;
         for _ in 0..ROUND_LIMIT {
-            let inquiry = Inquiry::new(&self.host, true);
+            let inquiry = Inquiry::new(&self.host, /* can_read */ true);
             let value = analysis(&inquiry);
             let (needs, unread) = inquiry.finish();
             if needs.is_empty() || self.cancelled.is_set() {
                 return Answer { value, unread };
             }
 
+            // This round's result rests on missing facts, and is not kept during the reads.
             drop(value);
             self.fulfil(needs);
             if recoveries < RECOVERY_LIMIT && self.recover_from_hangups() {
                 recoveries += 1;
             }
         }
+        // The rounds are used up, so whatever is still missing makes the answer incomplete.
         ask_without_reading(&self.host, analysis)
     }
 }

@@ -1,7 +1,8 @@
 //! The store of whole command lines, which only root can read.
 //!
-//! An argument can be a password, so the journal gets its records without arguments, and the whole
-//! records are kept here. A journal entry refers to its whole record as `FILE:INDEX`.
+//! unitscope writes a JSON *record* to the journal when it sees processes end. An argument can be a
+//! password, so the journal gets each record without arguments, and the whole record is kept here.
+//! A journal entry has a *reference* to its whole record, of the form `FILE:INDEX`.
 //!
 //! Each file is JSON: `{"version": 1, "records": [RECORD, ...]}`. Released files must keep opening.
 
@@ -29,9 +30,11 @@ const FILE_SIZE_LIMIT: u64 = STORE_SIZE_LIMIT / 8;
 /// A file's use of the disk is its size rounded up to a multiple of this many bytes.
 const BLOCK_SIZE: u64 = 4096;
 
-/// The prefix of a file that can start a lost daemon again. Such files are the last to make room.
+/// The name prefix of a file about a *lost daemon*: a process that the stop of a unit killed and
+/// that no unit starts again. The operator needs its command line to start it by hand, so such a
+/// file is among the last to be removed when the store is full.
 const LOST_DAEMON_PREFIX: &str = "lost-";
-/// The prefix of any other file.
+/// The name prefix of any other file.
 const ORDINARY_PREFIX: &str = "ended-";
 
 /// The reference of a record that could not be stored.
@@ -82,6 +85,7 @@ fn create_directory() -> io::Result<()> {
     if !metadata.is_dir() || metadata.uid() != 0 {
         return Err(io::Error::other(format!("{DIRECTORY} is not a directory of root's")));
     }
+    // A directory that existed already may have a wider mode.
     fs::set_permissions(DIRECTORY, Permissions::from_mode(0o700))
 }
 

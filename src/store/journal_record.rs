@@ -1,10 +1,12 @@
 //! The format of the JSON record that unitscope writes when it sees a run or a process end.
 //!
-//! A journal outlives a release, so add optional keys and change none.
+//! A *run* is one start of a unit, until its stop. The writer is the service `unitscope watch`, or
+//! an *action* such as `unitscope restart`. A journal outlives a release, so add optional keys and
+//! change none.
 //!
 //! An argument can be a password, and a journal has many readers. So the journal gets the record
 //! without any arguments, in the field `UNITSCOPE_RECORD`, and the whole record goes to the store
-//! in `command_lines`. For a reader who may see that store, the collector swaps the two again.
+//! in `command_lines`. A reader who may see that store gets the whole record in place of the other.
 
 use serde::{Deserialize, Serialize};
 
@@ -17,9 +19,10 @@ use crate::text::{escape_invalid_utf8, json};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JournalRecord {
-    /// When `watch` first noticed the end, in microseconds since the epoch.
+    /// When the main process exited, or else when `watch` noticed the end, in microseconds since
+    /// the epoch.
     #[serde(rename = "at")]
-    pub noticed_at: Option<u64>,
+    pub ended_at: Option<u64>,
     /// Who asked for the job, if `watch` saw the command.
     #[serde(rename = "asked_by")]
     pub requester: Option<Requester>,
@@ -96,11 +99,12 @@ pub struct ProcessRecord {
     /// The unit that the process lived in, as a `UnitId` is displayed.
     #[serde(rename = "unit")]
     pub unit: Option<String>,
-    /// Whether the process was an orphan or a leftover.
+    /// Whether the process was a *stray*: an orphan, which no longer descends from its service's
+    /// main process, or a leftover, which remains from an earlier run.
     #[serde(rename = "is_stray")]
     pub is_stray: bool,
-    /// The `systemd-run` command that starts the process again. Only the root of a tree of orphans
-    /// or leftovers can have such a command.
+    /// The `systemd-run` command that starts the process again. Only the topmost stray of a process
+    /// tree can have such a command.
     #[serde(rename = "start_again_argv")]
     pub start_again_argv: Option<Vec<String>>,
     /// Why there is no `start_again_argv`, or what that command lacks.
@@ -131,6 +135,7 @@ impl JournalRecord {
 impl Requester {
     fn without_arguments(&self) -> Self {
         let program = self.command.split(' ').next().unwrap_or_default();
+        // Each ancestor's name takes the place of its command line.
         let ancestors =
             self.ancestors.iter().map(|(name, pid, _)| (name.clone(), *pid, name.clone()));
         Self { command: program.into(), ancestors: ancestors.collect(), ..self.clone() }

@@ -1,10 +1,11 @@
 //! Everything that unitscope writes down and reads back, perhaps after an upgrade.
 //!
 //! - A *snapshot* is a whole host in a file that the user names. See [`snapshot`].
-//! - An *undo record* in `/run/unitscope` says where a rescue took its processes from.
-//!   `undo_record` has the format, and [`rescues`] keeps the files.
-//! - A *journal entry* reports an action or the end of a run. [`own_entry`] has its fields,
-//!   [`journal_record`] has the JSON in one of those fields, and [`journal`] sends the entry.
+//! - An *undo record* in `/run/unitscope` says from which units a *rescue* moved processes into a
+//!   new scope. `undo_record` has the format, and [`rescues`] keeps the files.
+//! - A *journal entry* reports a change that unitscope made, or the end of a unit's run.
+//!   [`own_entry`] has its fields, [`journal_record`] has the JSON in one of those fields, and
+//!   [`journal`] sends the entry.
 //! - The *command lines* that must not go to the journal are in `/var/lib/unitscope/commands`. See
 //!   [`command_lines`].
 //!
@@ -15,8 +16,9 @@
 //! variant cannot change a format. Each kind of file has a version, and a file with a newer version
 //! than this unitscope knows is refused.
 //!
-//! One stored format lives elsewhere. The companion unit that `protect` installs outlasts an
-//! upgrade, so its command line in `host/protection.rs` must not change either.
+//! One stored format lives elsewhere. `unitscope protect` installs a unit that runs unitscope
+//! before each stop of a service. That unit outlasts an upgrade, so its command line in
+//! `host/protection.rs` must not change either.
 
 pub mod command_lines;
 pub mod journal;

@@ -1,5 +1,9 @@
 //! The fields of the entries that unitscope writes to the journal, and how to read them back.
 //!
+//! The writer is either an *action*, which is a command that changes the host, such as
+//! `unitscope restart`, or the service `unitscope watch`, which reports the end of each run of a
+//! unit.
+//!
 //! | Field                | Holds                                                             |
 //! |----------------------|-------------------------------------------------------------------|
 //! | `UNITSCOPE_ACTION`   | The kind of entry: an action's name, `ended` or `watch`           |
@@ -95,9 +99,10 @@ pub fn operator_name(entry: &JournalEntry) -> Option<&str> {
 
 /// Returns the record that the entry carries, or `None` if it has none that can be read.
 ///
-/// The collector has either replaced the journal's record with the whole one from the store of
-/// command lines, or noted why it could not. That reason becomes the caveat of each orphan and
-/// leftover in the record.
+/// When the collector read the entry, it tried to replace the record with the whole one from the
+/// store of command lines. If that failed, it put the reason in the field `COMMANDS_UNREAD`. The
+/// reason becomes the caveat of each orphan and leftover process, whose command line would
+/// otherwise have been offered to start it again.
 pub fn record(entry: &JournalEntry) -> Option<JournalRecord> {
     let mut record: JournalRecord =
         serde_json::from_str(trusted_field(entry, RECORD_FIELD)?).ok()?;

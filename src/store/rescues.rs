@@ -1,7 +1,8 @@
-//! The directory of undo records, which say where the processes of each rescue came from.
+//! The directory of undo records, which say from which unit each rescued process came.
 //!
-//! Each rescue scope has one file, named after the scope, in the format of `undo_record`. Only root
-//! writes the files. They are in /run, so they vanish at a reboot, as the scopes do.
+//! A *rescue* moves processes into a new transient scope, so that the stop of their old unit spares
+//! them. Each such scope has one file, named after the scope, in the format of `undo_record`. Only
+//! root writes the files. They are in /run, so they vanish at a reboot, as the scopes do.
 //!
 //! A record also reserves its scope's name. A rescue first calls [`claim`], then starts the scope,
 //! and then calls either [`write()`] to complete the record or [`withdraw`] to give the name up.
@@ -33,7 +34,7 @@ pub fn read_all() -> io::Result<Rescues> {
 
     for entry in fs::read_dir(DIRECTORY)? {
         let entry = entry?;
-        // A file whose name is not a unit's is a record that is still being written.
+        // A file whose name is not a unit's name is the temporary file of an unfinished write.
         let Some(scope) =
             entry.file_name().to_str().and_then(|name| UnitId::new(Manager::System, name))
         else {
@@ -91,6 +92,7 @@ fn record_path(scope: &UnitId) -> PathBuf {
 /// Fails unless only root can have put files in the directory.
 fn check_directory() -> io::Result<()> {
     let metadata = fs::symlink_metadata(DIRECTORY)?;
+    // 0o022 holds the write permissions of the group and of others.
     if metadata.is_dir() && metadata.uid() == 0 && metadata.mode() & 0o022 == 0 {
         return Ok(());
     }
@@ -115,10 +117,11 @@ fn read_record(scope: &UnitId) -> Option<Rescue> {
 }
 
 /// Writes a record to a temporary file, which the caller renames into place. Every user may read
-/// the file, since anyone's forecast needs to know where a process came from.
+/// the file, since unitscope needs to know where a process came from even when it is not root.
 fn write_temporary(rescue: &Rescue) -> io::Result<NamedTempFile> {
     DirBuilder::new().recursive(true).mode(0o755).create(DIRECTORY)?;
     check_directory()?;
+    // The umask may have narrowed the mode with which the directory was created.
     fs::set_permissions(DIRECTORY, Permissions::from_mode(0o755))?;
 
     let file = NamedTempFile::new_in(DIRECTORY)?;

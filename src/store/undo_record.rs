@@ -1,5 +1,8 @@
 //! The format of an undo record: the JSON file that says where a rescue took its processes from.
 //!
+//! A *rescue* moves processes into a new transient scope, so that the stop of their old unit spares
+//! them. An *origin* is the unit and the cgroups that one moved process tree came from.
+//!
 //! Released records must keep opening, so add optional keys and change nothing else. The structs
 //! here mirror `host::Rescue`, so that a change to that type cannot change the format.
 
@@ -36,11 +39,13 @@ struct VersionHeader {
 /// One rescue: its scope, and where each tree of processes in that scope came from.
 #[derive(Serialize, Deserialize)]
 struct UndoRecord {
+    /// Only written from here. [`VersionHeader`] reads it.
     #[serde(rename = "version", skip_deserializing)]
     version: u32,
     #[serde(rename = "scope")]
     scope: String,
-    /// When the scope started, on the monotonic clock. `None` while its name is only claimed.
+    /// When the scope started, on the monotonic clock. It is `None` while the record only reserves
+    /// the name of a scope that has yet to start.
     #[serde(rename = "scope_started_at")]
     scope_started_at: Option<u64>,
     #[serde(rename = "origins")]
@@ -50,6 +55,7 @@ struct UndoRecord {
 /// Where one tree of processes lived before the rescue.
 #[derive(Serialize, Deserialize)]
 struct StoredOrigin {
+    /// The topmost process of the tree.
     #[serde(rename = "root")]
     root: StoredProcess,
     /// The unit's name. A user's unit has the UID in front, as in `1000/agent.service`.

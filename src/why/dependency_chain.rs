@@ -1,8 +1,11 @@
-//! Finds the chain of units through which a job or a failure reached a unit.
+//! Finds the chain of units through which a job or a failure reached a unit and ended its run.
 //!
-//! The journal does not say why systemd queued a job. The chain is inferred from the dependencies
-//! as they are now, and from the jobs' numbers: systemd numbers a job before the jobs that it pulls
-//! in. Throughout, `period` holds the journal's entries from around the ending.
+//! A *run* is one start of a unit until its stop, and an *ending* is the end of a run. The journal
+//! does not say why systemd queued a job. The chain is inferred from the dependencies as they are
+//! now, and from the jobs' numbers: systemd numbers a job before the jobs that it pulls in.
+//!
+//! Throughout, `period` holds the journal's entries from around the ending, oldest first. Only an
+//! entry of the current boot has a `monotonic` time.
 
 use std::cmp::Reverse;
 
@@ -48,11 +51,13 @@ pub fn trace(
             Some(DependencyLink { unit, ending: Some(ending), .. }) => {
                 UnitEnding { unit, ending, period }
             }
+            // The last unit in the chain has no ending whose cause could be sought.
             Some(_) => break,
         };
         let Some(link) = effect.find_cause(inquiry) else {
             break;
         };
+        // Dependencies can form a cycle.
         if link.unit == *unit || chain.iter().any(|earlier| earlier.unit == link.unit) {
             break;
         }
@@ -83,6 +88,7 @@ impl UnitEnding<'_> {
         let start_result = self.ending.failed_start.as_ref();
         let has_lost_requirement =
             start_result.is_some_and(|result| result.as_str() == "dependency");
+        // Another unit can end this run only through a job, or by failing as its requirement.
         if self.ending.job.is_none() && !has_lost_requirement {
             return None;
         }
@@ -92,6 +98,7 @@ impl UnitEnding<'_> {
             return self.failed_requirement(dependencies);
         }
         if self.is_part_of_shutdown() {
+            // By default, every service has Conflicts=shutdown.target.
             let unit = UnitId::new(Manager::System, SHUTDOWN_TARGET)?;
             return Some(DependencyLink { unit, edge: Edge::Conflicts, ending: None });
         }
@@ -142,10 +149,13 @@ impl UnitEnding<'_> {
                 links_by_job_id.push((job_id(entry), link));
             }
         }
-        for (_, rival) in dependencies.of_kinds(&CONFLICTS) {
-            if let Some(entry) = self.causing_job_entry(rival, CausingJob::Start) {
-                let link =
-                    DependencyLink { unit: rival.clone(), edge: Edge::Conflicts, ending: None };
+        for (_, conflicting) in dependencies.of_kinds(&CONFLICTS) {
+            if let Some(entry) = self.causing_job_entry(conflicting, CausingJob::Start) {
+                let link = DependencyLink {
+                    unit: conflicting.clone(),
+                    edge: Edge::Conflicts,
+                    ending: None,
+                };
                 links_by_job_id.push((job_id(entry), link));
             }
         }
@@ -159,6 +169,7 @@ impl UnitEnding<'_> {
     fn ending_for_job(&self, dependency: &UnitId, id: Option<u32>) -> Option<RunEnding> {
         let began_at = self.ending.began_at;
         let endings = runs::endings(dependency, self.period);
+        // Before systemd 240 jobs have no numbers, so the first ending that is late enough counts.
         let by_job = endings.iter().find(|ending| match id {
             Some(_) => ending.job_id == id,
             None => ending.ended_at + SECOND >= began_at,
@@ -168,7 +179,8 @@ impl UnitEnding<'_> {
         by_job.or(before_auto_restart).cloned()
     }
 
-    /// Returns the dependency that ended without a job, and that this unit has to follow down.
+    /// Returns a dependency that ended without a job, and whose end made systemd stop this unit
+    /// too.
     fn dependency_that_ended(&self, dependencies: &Dependencies) -> Option<DependencyLink> {
         let began_at = self.ending.began_at;
         let mut followed = dependencies.of_kinds(&[Edge::BindsTo, Edge::StopPropagatedFrom]);
@@ -224,7 +236,9 @@ impl UnitEnding<'_> {
             })
     }
 
-    /// Returns the entries from the ending's side of the last boot, at which job numbers restarted.
+    /// Returns the entries of the current boot if the ending is in that boot, and otherwise those
+    /// of earlier boots. Job numbers begin anew at each boot, so they cannot be compared across
+    /// boots.
     fn entries_of_same_boot(&self) -> impl Iterator<Item = &JournalEntry> {
         self.period.iter().filter(|entry| entry.monotonic.is_some() == self.ending.is_in_this_boot)
     }
@@ -242,6 +256,7 @@ pub struct PossibleCauses<'h> {
 pub fn possible_causes<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> PossibleCauses<'h> {
     let mut by_stop = dependencies_by(inquiry, unit, &Edge::STOPPED_WITH);
     let mut by_start = dependencies_by(inquiry, unit, &CONFLICTS);
+    // This is a breadth-first search, in which `by_stop` is both the queue and the result.
     let mut next = 0;
     while let Some(&dependency) = by_stop.get(next) {
         let mut further = dependencies_by(inquiry, dependency, &Edge::STOPPED_WITH);

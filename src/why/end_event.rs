@@ -1,7 +1,9 @@
-//! Explains one run ending: through which units the job arrived, who asked, and what was lost.
+//! Explains one *ending*, which is the end of one run of a unit, for `unitscope why`: through which
+//! units the job arrived, who asked for the job, and which processes were lost.
 //!
-//! What `watch` or an action recorded at the time is preferred. The rest is inferred from the
-//! journal's entries around the ending.
+//! The service `unitscope watch`, and *actions* such as `unitscope restart`, write records to the
+//! journal when they see a run end. Such a record is preferred. The rest is inferred from the
+//! journal's entries around the ending. Times are microseconds since the epoch.
 
 use super::dependency_chain::{self, DependencyLink};
 use super::manager_message::CommandExit;
@@ -15,9 +17,10 @@ use crate::store::journal_record::{ProcessRecord, Requester};
 /// How many of the run's last log lines an event shows.
 const LOG_LINES: usize = 10;
 
-/// How far before and after an ending to read when something floods the journal. The time before
-/// is just enough to hold a command that asked for the job.
+/// How far before an ending to read when something floods the journal. This is just enough to hold
+/// a command that asked for the job.
 const NARROW_LOOK_BACK: u64 = requesters::REQUEST_WINDOW + SECOND;
+/// How far after an ending to read when something floods the journal.
 const NARROW_LOOK_AHEAD: u64 = 100 * SECOND;
 
 /// The end of one run, with its causes and its losses.
@@ -34,7 +37,8 @@ pub struct EndEvent {
     pub concurrent_activity: Vec<String>,
     /// Whether unitscope saw the run end, so that `ended_processes` is recorded and not inferred.
     pub is_recorded: bool,
-    /// The processes that ended. Those that match the query come first, then orphans and leftovers.
+    /// The processes that ended. Those that match the query come first, and then the strays:
+    /// orphans that no longer descended from the main process, and leftovers of earlier runs.
     pub ended_processes: Vec<ProcessRecord>,
     /// How many more processes ended, for which the record had no room.
     pub omitted_count: usize,
@@ -51,10 +55,11 @@ impl EndEvent {
     }
 }
 
-/// Returns the event for one candidate.
+/// Returns the event for one candidate, which is an ending that the search has found.
 ///
 /// `all_candidates`, newest first, lets the events of one answer share their reads of the journal.
-/// `last_lines` are those of the subject's vanished processes, which count as output of their runs.
+/// If the query is about a program, `last_lines` holds the last log line of each of its vanished
+/// processes. Those lines are used besides the unit's output to infer which processes ended.
 pub fn explain(
     search: &EndingSearch,
     candidate: &Candidate,
@@ -69,7 +74,7 @@ pub fn explain(
 
     let mut ending = candidate.ending.clone();
     let watch_record = records::watch_record(unit, &ending, unit_entries);
-    // systemd does not log a clean exit, but `watch` has heard of it.
+    // systemd does not log a clean exit, but `watch` has learnt of it over D-Bus.
     if let Some((was_killed, status)) = watch_record.as_ref().and_then(|record| record.main_exit)
         && ending.kind() == EndKind::Exit
     {
@@ -88,6 +93,8 @@ pub fn explain(
         Vec::new()
     };
 
+    // An action's records are matched largely by time. So they are believed only if a job ended the
+    // run, and it is certain who asked for that job.
     let ended_in_action = records::ended_in_action(unit, &ending, period);
     let was_ended_by_action = ending.job.is_some()
         && !ended_in_action.is_empty()
@@ -145,22 +152,23 @@ fn surrounding_entries<'h>(
         from: from.saturating_sub(LOOK_BACK),
         to: to + LOOK_AHEAD,
     });
-    if excerpt.is_some_and(|excerpt| is_cut_before(excerpt, ending)) {
+    if excerpt.is_some_and(|excerpt| is_truncated_before(excerpt, ending)) {
         // Something floods the journal, so read only the moment of the ending itself.
         excerpt = inquiry.journal(JournalTopic::Period {
             manager,
             from: ending.began_at.saturating_sub(NARROW_LOOK_BACK),
             to: ending.ended_at + NARROW_LOOK_AHEAD,
         });
-        if excerpt.is_some_and(|excerpt| is_cut_before(excerpt, ending)) {
+        if excerpt.is_some_and(|excerpt| is_truncated_before(excerpt, ending)) {
             search::note_too_many_entries(inquiry);
         }
     }
     excerpt.map(|excerpt| excerpt.entries.as_slice()).unwrap_or_default()
 }
 
-/// Returns whether a read that goes forwards reached its limit before it was past the ending.
-fn is_cut_before(excerpt: &JournalExcerpt, ending: &RunEnding) -> bool {
+/// Returns whether a read of the journal, which goes forwards in time, reached its limit of entries
+/// before it was past the ending.
+fn is_truncated_before(excerpt: &JournalExcerpt, ending: &RunEnding) -> bool {
     excerpt.is_truncated
         && excerpt.entries.last().is_some_and(|last| last.at < ending.ended_at + SECOND)
 }
@@ -179,6 +187,7 @@ fn unit_output<'h>(
     let Some(shared) = inquiry.journal(shared_topic) else {
         return &[];
     };
+    // This read keeps the newest lines. If even the first of them is too new, read again.
     if shared.is_truncated && shared.entries.first().is_some_and(|first| first.at > ending.began_at)
     {
         return inquiry

@@ -1,4 +1,5 @@
-//! Infers which processes ended with a run, where unitscope did not record them.
+//! Infers which processes ended with a unit's run (one start of the unit, until its stop), where
+//! unitscope did not see the run end.
 //!
 //! The journal shows a process only if the process logged, or if systemd named it when killing it.
 //! So the result misses silent processes, and can include a process that had exited earlier.
@@ -70,9 +71,11 @@ fn last_line_of_each_process<'e>(
 /// Returns whether the process that wrote the entry is still running. A process that started after
 /// the entry was written has merely reused the PID.
 pub fn is_writer_alive(host: &Host, entry: &JournalEntry) -> bool {
+    // An entry without a monotonic time is from an earlier boot.
     let (Some(pid), Some(written_at)) = (entry.pid, entry.monotonic) else {
         return false;
     };
+    // `is_member` is false for a zombie and for a kernel thread.
     let Some(process) = host.process(pid).filter(|process| process.is_member()) else {
         return false;
     };

@@ -1,7 +1,8 @@
-//! Answers a `why` query with the events that ended a unit's runs, a program or a PID.
+//! Answers `unitscope why SUBJECT` with the events that ended a unit's runs, a program or a PID.
 //!
-//! The subject of a query can be any of the three. The endings of the unit of that name come first.
-//! The subject is then looked up as a process, unless it is a unit's full name.
+//! A *run* is one start of a unit until its stop, and an *event* is the explained end of a run. The
+//! subject is first looked up as a unit. It is then looked up as a process, unless it is a unit's
+//! full name. A *record* is what unitscope wrote to the journal when it saw processes end.
 
 use std::cmp::Reverse;
 
@@ -49,12 +50,16 @@ pub struct WhyAnswer {
 
 /// Returns the answer to a query.
 ///
-/// Each step reads the journal according to the step before, and all reads share a time limit. So
-/// the function returns early while facts are outstanding, and the next round gets further.
+/// The caller runs this function in rounds, and between rounds reads the facts that the function
+/// asked for in vain (its *needs*). Each step chooses what to read from the result of the step
+/// before, and all reads of the journal share a time limit. So the function returns early while
+/// there are needs. That partial answer is thrown away, and the next round gets further.
 pub fn answer_query(inquiry: &Inquiry, query: &WhyQuery) -> WhyAnswer {
     let subject = query.subject;
     let is_pid = subject.parse::<Pid>().is_ok();
     let typed_id = if is_pid { None } else { UnitId::from_argument(query.manager, subject) };
+    // The subject need not be a unit at all, so a failed lookup does not make the answer
+    // incomplete.
     let loaded_unit = typed_id.as_ref().and_then(|id| inquiry.ignoring_gaps(|| inquiry.unit(id)));
     // The typed name may be an alias, or that of a unit which only the journal still knows.
     let unit_id = loaded_unit.map(|unit| &unit.id).or(typed_id.as_ref());
@@ -78,6 +83,7 @@ pub fn answer_query(inquiry: &Inquiry, query: &WhyQuery) -> WhyAnswer {
     let (mut candidates, last_lines) = find_candidates(&search, unit_id, &mut answer);
     candidates.retain(|candidate| candidate.ending.ended_at >= search.since);
     candidates.sort_by_key(|candidate| Reverse(candidate.ending.ended_at));
+    // Several of the searches can find the same ending.
     candidates.dedup_by(|a, b| a.unit == b.unit && a.ending.ended_at == b.ending.ended_at);
     answer.has_older = candidates.len() > search.limit;
     candidates.truncate(search.limit);
@@ -87,14 +93,15 @@ pub fn answer_query(inquiry: &Inquiry, query: &WhyQuery) -> WhyAnswer {
 
     for candidate in &candidates {
         let event = end_event::explain(&search, candidate, &candidates, &last_lines);
-        // A last line only suggests that an ending took the process along, and a record knows.
+        // A process's last log line only suggests that an ending killed the process. The event is
+        // dropped if a record shows that it did not.
         if last_lines.is_empty() || !event.is_known_to_have_spared(subject) {
             answer.events.push(event);
         }
     }
     if answer.events.is_empty() {
         answer.unexplained_last_line = last_lines.first().copied().cloned();
-        search.note_gap_if_any_read_was_cut();
+        search.note_gap_if_truncated();
     }
     answer
 }
@@ -111,8 +118,12 @@ fn find_candidates<'h>(
         return (candidates, Vec::new());
     }
 
+    // A short name such as "nginx" may mean a unit or a program. If the unit has endings, records
+    // add only orphans and leftovers of that name, which the stop of any unit may have killed.
     let has_unit_endings = !candidates.is_empty();
     candidates.extend(search.by_records(has_unit_endings));
+    // The remaining searches are for a subject that is no unit, and wait until the reads so far
+    // have shown that.
     if has_unit_endings || answer.is_unit || !search.inquiry.has_no_needs() {
         return (candidates, Vec::new());
     }
@@ -136,6 +147,7 @@ fn running_processes(inquiry: &Inquiry, subject: &str) -> Vec<Pid> {
     // An interpreter goes by the name of what it runs, so every interpreter has to be looked at.
     let mut pids =
         host.pids_named(|name| name.as_str() == subject || is_interpreter_binary(name.bytes()));
+    // The second test lets "solr" match the name "solr.jar".
     pids.retain(|&pid| {
         host.stat(pid).is_some_and(|stat| stat.name.as_str() == subject)
             || inquiry.name(pid).split('.').next() == Some(subject)
@@ -146,6 +158,7 @@ fn running_processes(inquiry: &Inquiry, subject: &str) -> Vec<Pid> {
     {
         pids.push(pid);
     }
+    // The report can read nothing itself, so the names that it will show are read now.
     inquiry.prefetch_names(pids.iter().copied().take(NAMED_PROCESSES));
     pids
 }

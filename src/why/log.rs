@@ -1,4 +1,6 @@
 //! Picks and formats the few log lines that a report shows to explain a failure.
+//!
+//! A *run* is one start of a unit, until its stop.
 
 use super::runs::RunEnding;
 use crate::host::{JournalEntry, JournalTopic, UnitId};
@@ -31,7 +33,7 @@ pub fn last_lines_of_run(
     lines
 }
 
-/// Returns the unit's last lines, and those of its manager about it, that were written at `start`
+/// Returns the last few lines that the unit wrote, or that its manager wrote about it, at `start`
 /// or later. `start` is in microseconds since the epoch.
 pub fn lines_since(inquiry: &Inquiry, unit: &UnitId, start: u64) -> Vec<String> {
     let entries = inquiry.journal_entries(JournalTopic::Tail(unit.clone())).iter();

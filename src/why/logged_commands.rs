@@ -1,7 +1,8 @@
-//! The commands that sudo and cron say in the journal that they ran as root.
+//! The commands that sudo and cron, according to the journal, ran as root.
 //!
-//! Such a line may name the request behind a job. Any user can log under sudo's or cron's
-//! identifier, so a line counts only if the fields that journald adds bear it out.
+//! Such a line may show who asked systemd for a job. Any user can log under sudo's or cron's
+//! identifier, so a line counts only if the fields that journald adds bear it out. Throughout,
+//! `period` holds the journal's entries from around the job, oldest first.
 
 use super::SECOND;
 use crate::host::known_programs::{CRON_IDENTIFIERS, PACKAGE_MANAGERS, SUDO_PATHS};
@@ -29,14 +30,14 @@ impl LoggedCommand<'_> {
         entries.filter(|entry| is_session_close(entry)).map(|entry| entry.at)
     }
 
-    /// Returns whether sudo ran a package manager.
-    pub fn is_package_run(&self) -> bool {
-        is_from_sudo(self.entry) && package_manager_words(self.line).is_some()
+    /// Returns whether sudo ran a package manager. A command of cron's does not count.
+    pub fn runs_package_manager(&self) -> bool {
+        claims_to_be_sudo(self.entry) && package_manager_words(self.line).is_some()
     }
 
     /// Returns whether sudo ran a package manager to install, upgrade or remove this package.
     pub fn changes_package(&self, package: &str) -> bool {
-        if !is_from_sudo(self.entry) {
+        if !claims_to_be_sudo(self.entry) {
             return false;
         }
         let Some(words) = package_manager_words(self.line) else {
@@ -48,6 +49,7 @@ impl LoggedCommand<'_> {
 }
 
 /// Returns the commands that had begun by `time` and that sudo had not seen finish, newest first.
+/// cron logs no such end, so all its earlier commands are included.
 pub fn running_at<'e>(
     machine: &Machine,
     time: u64,
@@ -66,10 +68,10 @@ pub fn running_at<'e>(
     commands
 }
 
-/// Returns whether the entry's message can help to find who asked for a job, so that a snapshot
-/// has to keep that message.
+/// Returns whether the entry's message can help to find who asked for a job. A snapshot (a host
+/// saved to a file) keeps such messages, and drops most others.
 pub fn is_evidence_of_request(entry: &JournalEntry) -> bool {
-    if !is_from_sudo(entry) && !is_from_cron(entry) {
+    if !claims_to_be_sudo(entry) && !claims_to_be_cron(entry) {
         return false;
     }
     let text = entry.text();
@@ -80,16 +82,17 @@ pub fn is_evidence_of_request(entry: &JournalEntry) -> bool {
         })
 }
 
-/// Returns whether the entry claims to come from sudo. Any user can make that claim.
-pub fn is_from_sudo(entry: &JournalEntry) -> bool {
+/// Returns whether the entry has sudo's syslog identifier, which any user can choose.
+pub fn claims_to_be_sudo(entry: &JournalEntry) -> bool {
     entry.field("SYSLOG_IDENTIFIER") == Some("sudo")
 }
 
-/// Returns whether the entry claims to come from cron. Any user can make that claim.
-fn is_from_cron(entry: &JournalEntry) -> bool {
+/// Returns whether the entry has one of cron's syslog identifiers, which any user can choose.
+fn claims_to_be_cron(entry: &JournalEntry) -> bool {
     entry.field("SYSLOG_IDENTIFIER").is_some_and(|name| CRON_IDENTIFIERS.contains(name))
 }
 
+/// Returns whether the entry is PAM's line that sudo writes when its command has finished.
 fn is_session_close(entry: &JournalEntry) -> bool {
     entry.text().contains("(sudo:session): session closed")
 }
@@ -101,11 +104,11 @@ fn parse<'e>(
     period: &[JournalEntry],
 ) -> Option<LoggedCommand<'e>> {
     let uid = entry.uid?;
-    if uid == 0 && is_from_cron(entry) {
+    if uid == 0 && claims_to_be_cron(entry) {
         let line = entry.text().strip_prefix("(root) CMD (")?.strip_suffix(')')?;
         return Some(LoggedCommand { entry, user: "root", line });
     }
-    if !is_from_sudo(entry) {
+    if !claims_to_be_sudo(entry) {
         return None;
     }
 
@@ -113,6 +116,7 @@ fn parse<'e>(
     // sudo writes as the user who called it, so an ordinary user's line can name only that user.
     let names_its_writer = match machine.uid_of(command.user) {
         Some(named_uid) => named_uid == uid,
+        // An unknown name can match only a UID that is unknown too.
         None => !machine.users.contains_key(&uid),
     };
     if uid == 0 || (names_its_writer && is_real_sudo(entry, period)) { Some(command) } else { None }
@@ -133,13 +137,14 @@ fn parse_sudo_message(entry: &JournalEntry) -> Option<LoggedCommand<'_>> {
 }
 
 /// Returns whether the writer of the entry really was sudo. The writer's executable shows that. If
-/// journald was too late to read the executable, root's group on another line of that PID does.
+/// journald was too late to read the executable, another line of the same PID that was written with
+/// GID 0 serves as proof.
 fn is_real_sudo(entry: &JournalEntry, period: &[JournalEntry]) -> bool {
     entry.executable.as_ref().is_some_and(|path| SUDO_PATHS.contains(path.bytes()))
         || period.iter().any(|sibling| {
             sibling.pid == entry.pid
                 && sibling.gid == Some(0)
-                && is_from_sudo(sibling)
+                && claims_to_be_sudo(sibling)
                 && sibling.at.abs_diff(entry.at) < SECOND
         })
 }

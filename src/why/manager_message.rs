@@ -68,7 +68,7 @@ pub enum ManagerMessage {
     Stopped(Option<JobType>),
     /// The main process or a control process has ended.
     Exited(CommandExit),
-    /// The run is over, with this result.
+    /// The unit's run is over, with this result.
     Result(ServiceResult),
     TimedOut(Timeout),
     WatchdogFired,
@@ -88,8 +88,10 @@ pub enum ManagerMessage {
 impl ManagerMessage {
     /// Returns what the entry says, or `None` if no manager wrote the entry or no variant fits.
     pub fn parse(entry: &JournalEntry) -> Option<Self> {
+        // Any user can log these words and fields, so only a manager's entries are parsed.
         entry.manager()?;
-        // A job's messages contain the unit's Description, so their words alone prove nothing.
+        // A job's messages contain the unit's Description, which can be any text. So they are told
+        // apart by their ID and not by their words.
         Some(match entry.field("MESSAGE_ID") {
             Some(message_id::STARTING) => Self::Starting,
             Some(message_id::STARTED) if is_skip_message(entry.text()) => Self::Skipped,
@@ -131,7 +133,7 @@ fn parse_exit(entry: &JournalEntry) -> Option<CommandExit> {
         entry.field("EXIT_CODE")? != "exited",
         entry.field("EXIT_STATUS")?.parse().ok()?,
     );
-    // Old versions write "main" without a capital.
+    // The first letter is left out, because systemd has written both "Main" and "main".
     if entry.text().contains("ain process exited") {
         return Some(CommandExit { setting: None, cause });
     }
@@ -144,7 +146,8 @@ fn parse_exit(entry: &JournalEntry) -> Option<CommandExit> {
 
 /// Parses a message that no field identifies. Most such messages begin with the unit's name.
 fn parse_text(text: &str) -> Option<ManagerMessage> {
-    // This test comes first, because the message holds a name that the process itself chose.
+    // This test comes first, because the message holds a name that the process itself chose, and
+    // that name could imitate one of the messages below.
     if let Some((_, process)) = text.split_once("Killing process ")
         && let Some((pid, rest)) = process.split_once(" (")
     {
@@ -167,12 +170,14 @@ fn parse_text(text: &str) -> Option<ManagerMessage> {
     } else if lowercase.starts_with("start request repeated too quickly")
         || text.starts_with("start request repeated too quickly")
     {
+        // The second test is for the form of the message that does not begin with the unit's name.
         ManagerMessage::StartLimitHit
     } else if lowercase.contains("/start deleted to break ordering cycle") {
         ManagerMessage::StartJobDeleted(text_between(text, "Job ", "/start deleted")?.into())
     } else if lowercase.ends_with("refusing.") {
         ManagerMessage::LoadRefused(body.into())
     } else if text.starts_with("Unit ") && text.ends_with(" entered failed state.") {
+        // This old message names no result.
         ManagerMessage::Result(ServiceResult::Other("failed".into()))
     } else {
         return None;

@@ -1,8 +1,11 @@
 //! `unitscope why`: what ended a unit's runs or a process, according to the journal.
 //!
-//! Any user can write to the journal, so every rule here first asks who wrote an entry, and goes
-//! only by the fields that journald sets. Unless a comment says otherwise, times in this folder are
-//! microseconds since the epoch, as in the journal.
+//! A *run* lasts from one start of a unit until the unit is down again. Unless a comment says
+//! otherwise, times in this folder are microseconds since the epoch, as in the journal.
+//!
+//! Any user can write to the journal. So a rule decides who wrote an entry by the fields that
+//! journald sets, such as `_UID`. The rule also reads fields that the writer chooses, such as
+//! `MESSAGE`, and those are only as trustworthy as the writer.
 //!
 //! [`events`] answers a query in these steps:
 //!

@@ -1,6 +1,8 @@
 //! Makes, names and matches a `ProcessRecord`, which describes a process that may since be gone.
 //!
-//! `store::journal_record` has the record's fields and their stored form.
+//! `store::journal_record` has the record's fields and their stored form. A *stray* is an orphan,
+//! which no longer descends from its service's main process, or a leftover, which remains from an
+//! earlier run. Nothing starts a stray again after a stop has killed it.
 
 use super::start_again;
 use crate::host::program::program_name;
@@ -14,7 +16,8 @@ const COMMAND_LIMIT: usize = 32_000;
 
 impl ProcessRecord {
     /// Describes a living process, or returns `None` if the host has no `stat` for that PID. Any
-    /// other fact that cannot be read is left out of the record, and is no gap.
+    /// other fact that cannot be read is left out of the record, and `ignoring_gaps` keeps that
+    /// failure from making the caller's answer incomplete.
     pub fn capture(inquiry: &Inquiry, pid: Pid) -> Option<Self> {
         let host = inquiry.host;
         let process = host.process(pid)?;
@@ -39,6 +42,7 @@ impl ProcessRecord {
             record.directory = Some(descriptors.working_directory.to_unicode());
             record.ports = Some(host.listening_ports(pid));
         }
+        // Only the topmost stray of a process tree gets a command, since it starts its descendants.
         if member.is_some_and(|member| member.is_stray_root()) {
             match inquiry.ignoring_gaps(|| start_again::systemd_run_argv(inquiry, &record)) {
                 Ok(argv) => record.start_again_argv = Some(argv),
@@ -85,7 +89,7 @@ impl ProcessRecord {
     }
 
     /// Returns whether an operator could mean this process by `subject`: as its PID, its name, its
-    /// program, or the directory that it lives in.
+    /// program, or its working directory.
     pub(super) fn matches_name(&self, subject: &str) -> bool {
         let names = [&self.name, &self.program, &self.application_name()];
         if subject.parse() == Ok(self.pid)
@@ -94,8 +98,9 @@ impl ProcessRecord {
             return true;
         }
 
-        // An interpreted orphan or leftover also goes by each directory on the path to its working
-        // directory, except the top one, such as /opt.
+        // An interpreted stray, whose program is a script or a jar and so differs from its kernel
+        // name, also goes by each directory on the path to its working directory. `skip(2)` leaves
+        // out the empty part before the first slash, and the top directory, such as /opt.
         let is_interpreted = self.name != self.program;
         match &self.directory {
             Some(path) if is_interpreted && self.is_stray => {

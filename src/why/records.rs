@@ -1,8 +1,9 @@
-//! Finds what unitscope itself recorded about a run ending.
+//! Finds what unitscope itself wrote to the journal about the end of a unit's run.
 //!
-//! `watch` writes one record for each ending. An action such as `unitscope restart` writes one
-//! record for each process that it saw end, once its job is over. Neither has an ID in common with
-//! systemd's messages, so the records are matched by unit and by time.
+//! The service `unitscope watch` writes one record for each ending. An *action*, such as
+//! `unitscope restart`, writes one record for each process that it saw end, once its job is over.
+//! Neither has an ID in common with systemd's messages, so the records are matched by unit and by
+//! time. Times are microseconds since the epoch.
 
 use super::runs::RunEnding;
 use super::{MILLISECOND, SECOND};
@@ -34,14 +35,16 @@ pub fn watch_record(
 /// Returns how long before or after the ending the record's time is, or 0 if that time is during
 /// the ending. A record without a time gives `None`.
 fn distance(record: &JournalRecord, ending: &RunEnding) -> Option<u64> {
-    let noticed_at = record.noticed_at?;
-    Some(noticed_at.saturating_sub(ending.ended_at).max(ending.began_at.saturating_sub(noticed_at)))
+    let recorded_at = record.ended_at?;
+    let time_before = ending.began_at.saturating_sub(recorded_at);
+    let time_after = recorded_at.saturating_sub(ending.ended_at);
+    Some(time_before.max(time_after))
 }
 
 /// Returns the unit's processes that an action saw end with this run.
 ///
-/// An entry counts if it comes from the process that last asked for a job before the ending, or if
-/// it was written within two seconds of the ending.
+/// Only entries after the ending count. Such an entry must come from the unitscope process that
+/// last asked for a job before the ending, or be written within two seconds of the ending.
 pub fn ended_in_action(
     unit: &UnitId,
     ending: &RunEnding,

@@ -1,4 +1,10 @@
-//! Shows the answer to a `why` query, as text and as JSON.
+//! Shows the answer of `unitscope why`, as text and as JSON.
+//!
+//! An *event* is the end of one run of a unit. The event is *recorded* if unitscope saw it happen,
+//! as the service `unitscope watch` does, and is otherwise inferred from the journal. Its *chain*
+//! holds the dependencies through which the stop arrived, nearest first. A *stray* is an orphan,
+//! which no longer descends from its service's main process, or a leftover, which remains from an
+//! earlier run.
 //!
 //! In the text, each event is a headline followed by labelled rows:
 //!
@@ -76,6 +82,7 @@ fn vanished_process_lines(host: &Host, subject: &str, last_line: &JournalEntry) 
     let pid = last_line.pid.unwrap_or(0);
     let unit = last_line.unit.as_ref().map(ToString::to_string).unwrap_or_default();
     let time = describe_time(host, last_line.at);
+    // Only an entry of the current boot has a monotonic time.
     let explanation = if last_line.monotonic.is_some() {
         "No end of that unit is known to have taken it along."
     } else {
@@ -102,8 +109,9 @@ fn no_events_sentence(subject: &str, answer: &WhyAnswer, is_complete: bool) -> S
     }
 }
 
-/// Returns whether an event says nothing that the event above it does not. Such an event gets only
-/// a headline, so that a crash loop does not fill the screen.
+/// Returns whether an event only repeats the event above it: nobody asked for it, its reason is the
+/// same, and it killed no stray. Such an event gets only a headline, so that a crash loop does not
+/// fill the screen.
 fn is_repetition(event: &EndEvent, previous: &EndEvent) -> bool {
     event.requester.is_none()
         && event.ending.job.is_none()
@@ -113,6 +121,7 @@ fn is_repetition(event: &EndEvent, previous: &EndEvent) -> bool {
 
 /// Returns whether `watch` is not running, and would have given a better answer.
 fn should_suggest_watch(host: &Host, answer: &WhyAnswer) -> bool {
+    // `watch` would have named who asked for a job, or found a process that never logged.
     let would_have_helped = match answer.events.first() {
         Some(newest) => !newest.is_recorded && newest.ending.job.is_some(),
         None => !answer.is_unit,
@@ -174,7 +183,8 @@ fn requester_rows(requester: &Requester) -> Doc {
     doc
 }
 
-/// Returns the rows that say that the requester is unknown, or no rows if nobody need have asked.
+/// Returns the rows that say that it is unknown who asked. There are no rows if the run can have
+/// ended without any request.
 fn unknown_requester_rows(event: &EndEvent) -> Doc {
     // A chain that begins with a unit's own exit or crash has no requester.
     let origin_ending = event.chain.last().and_then(|origin| origin.ending.as_ref());
@@ -284,18 +294,22 @@ fn event_json(event: &EndEvent) -> Value {
 /// Returns the word for `cause` in the JSON.
 fn cause_code(event: &EndEvent) -> String {
     let ending = &event.ending;
-    // A start job's result "failed" says less than any other word would.
-    let start_result = ending.failed_start.as_ref().filter(|result| result.as_str() != "failed");
-    match (ending.kind(), &ending.result, start_result) {
-        _ if !event.chain.is_empty() => "dependency".into(),
-        (EndKind::Stop | EndKind::Restart, ..) => "request".into(),
-        (EndKind::Skipped, ..) => "condition".into(),
-        (EndKind::Oom, ..) => "oom-kill".into(),
-        (EndKind::Killed, Some(ServiceResult::Success) | None, _) => "signal".into(),
+    if !event.chain.is_empty() {
+        return "dependency".into();
+    }
+    match (ending.kind(), &ending.result) {
+        (EndKind::Stop | EndKind::Restart, _) => "request".into(),
+        (EndKind::Skipped, _) => "condition".into(),
+        (EndKind::Oom, _) => "oom-kill".into(),
+        // systemd counts a death by SIGTERM as success, which would hide the signal.
+        (EndKind::Killed, Some(ServiceResult::Success) | None) => "signal".into(),
         _ if ending.hit_start_limit => "start-limit-hit".into(),
-        (_, Some(result), _) => result.to_string(),
-        (_, None, Some(start_result)) => start_result.to_string(),
-        (_, None, None) => "unknown".into(),
+        (_, Some(result)) => result.to_string(),
+        // The start job's result is the last resort, unless it is the uninformative "failed".
+        (_, None) => match &ending.failed_start {
+            Some(result) if result.as_str() != "failed" => result.to_string(),
+            _ => "unknown".into(),
+        },
     }
 }
 

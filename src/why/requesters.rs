@@ -1,14 +1,17 @@
-//! Finds who asked for the job that ended a run. systemd does not log that.
+//! Finds the *requester*: the user and the command that asked for the job that ended a unit's run.
+//! systemd does not log that.
 //!
 //! Only evidence that names the request counts, and being close in time is not enough. From the
 //! strongest to the weakest, the evidence is:
 //!
-//! 1. a record of `watch`, which saw the command;
-//! 2. the entry that an action of unitscope wrote when it asked;
+//! 1. a record that the service `unitscope watch` wrote when it saw the command;
+//! 2. the entry that an action, such as `unitscope restart`, wrote when it asked;
 //! 3. a command that sudo or cron logged;
 //! 4. the command line of a service that was starting.
 //!
-//! Throughout, `period` holds the journal's entries from around the ending.
+//! Throughout, `period` holds the journal's entries from around the ending, oldest first, and times
+//! are microseconds since the epoch. Other units' settings only add detail, so they are read with
+//! `ignoring_gaps`: a failure to read them does not make the answer incomplete.
 
 use std::collections::BTreeSet;
 
@@ -32,7 +35,8 @@ pub const REQUEST_WINDOW: u64 = 10 * SECOND;
 const STARTING_SERVICE_LIMIT: usize = 20;
 
 /// Returns who asked for the job behind an ending. `chain` holds the units through which the job
-/// arrived, nearest first. The caller has already looked for the unit's own record of `watch`.
+/// arrived, nearest first. Only their records of `watch` are tried here, because the caller has
+/// already tried the record for `unit` itself.
 pub fn find(
     inquiry: &Inquiry,
     unit: &UnitId,
@@ -60,7 +64,7 @@ pub fn with_timer(inquiry: &Inquiry, requester: Requester) -> Requester {
     Requester { timer: timer.map(|timer| timer.name().into()), ..requester }
 }
 
-/// Returns, in words, the package runs and the one-off services that were in progress when an
+/// Returns, in words, the package managers and the oneshot services that were running when an
 /// ending began. Any of them may have asked for the job, but none names the request.
 pub fn concurrent_activity(
     inquiry: &Inquiry,
@@ -70,7 +74,7 @@ pub fn concurrent_activity(
 ) -> Vec<String> {
     let mut activity = Vec::new();
     for command in logged_commands::running_at(&inquiry.host.machine, ending.began_at, period) {
-        if command.is_package_run() {
+        if command.runs_package_manager() {
             activity.push(format!("{}'s `sudo {}`", command.user, command.line));
         }
     }
@@ -104,18 +108,19 @@ impl<'a> OriginalRequest<'a> {
         let chain_endings = chain.iter().filter_map(|link| link.ending.as_ref());
         let job_began_at = chain_endings.map(job_start_time).fold(job_start_time(ending), u64::min);
 
-        let (unit, verbs) = match chain.last() {
-            // A requirement that fails was pulled in by this unit's start, not the other way round.
-            _ if ending.failed_start.is_some() => (unit, verbs_causing(EndKind::StartFailed)),
-            None => (unit, verbs_causing(ending.kind())),
-            Some(link) => {
-                let verbs = match &link.ending {
-                    Some(link_ending) => verbs_causing(link_ending.kind()),
-                    None if link.edge == Edge::Conflicts => &[Verb::Start, Verb::Restart],
-                    None => verbs_causing(ending.kind()),
-                };
-                (&link.unit, verbs)
-            }
+        let (unit, verbs) = if ending.failed_start.is_some() {
+            // A requirement that fails was pulled in by this unit's start, so the request named
+            // this unit and not the far end of the chain.
+            (unit, verbs_causing(EndKind::StartFailed))
+        } else if let Some(link) = chain.last() {
+            let verbs = match &link.ending {
+                Some(link_ending) => verbs_causing(link_ending.kind()),
+                None if link.edge == Edge::Conflicts => &[Verb::Start, Verb::Restart],
+                None => verbs_causing(ending.kind()),
+            };
+            (&link.unit, verbs)
+        } else {
+            (unit, verbs_causing(ending.kind()))
         };
         Self { unit, verbs, job_began_at }
     }
@@ -129,14 +134,16 @@ impl<'a> OriginalRequest<'a> {
 
     /// Returns whether the command changes the package that bears the unit's name. A package's
     /// scripts stop or restart the service of that name.
-    fn is_made_by_package_run(&self, command: &LoggedCommand) -> bool {
+    fn is_made_by_package_manager(&self, command: &LoggedCommand) -> bool {
         self.verbs.iter().any(|verb| matches!(verb, Verb::Stop | Verb::Restart))
             && command.changes_package(self.unit.stem())
     }
 
-    /// Returns whether the unit had no ending of the same sort between `asked_at` and the job. One
-    /// request explains only one job, and such an ending would have used the request up.
+    /// Returns whether a request made at `asked_at` was still unanswered when the job began. One
+    /// request explains only one job, so an ending in between would have used the request up.
     fn is_first_job_since(&self, asked_at: u64, period: &[JournalEntry]) -> bool {
+        // A request for a start is used up by an ending without a stop or restart job, such as a
+        // failed start. Any other request is used up by an ending with such a job.
         let is_start = self.verbs.contains(&Verb::Start);
         !runs::endings(self.unit, period).iter().any(|ending| {
             asked_at <= ending.began_at
@@ -211,7 +218,7 @@ fn find_in_logged_commands(
         let names_request = is_in_time
             && request.is_made_by(inquiry, command.line)
             && request.is_first_job_since(command.entry.at, period);
-        names_request || request.is_made_by_package_run(command)
+        names_request || request.is_made_by_package_manager(command)
     })?;
     Some(Requester {
         user: user.into(),
@@ -236,6 +243,7 @@ fn find_in_starting_services(
         let mut lines = start.exec_start_pre.iter().chain(&start.exec_start).map(unquoted_line);
         let command = lines.find(|line| request.is_made_by(inquiry, line))?;
 
+        // A service without User= runs as its manager's user, which is root for the system.
         let user = match start.accounts.iter().find(|account| account.key.as_str() == "User") {
             Some(account) => account.name.to_string(),
             None => inquiry.host.machine.user_name(service.manager.uid().unwrap_or(0)),

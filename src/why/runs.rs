@@ -93,29 +93,36 @@ pub struct RunEnding {
 }
 
 impl RunEnding {
-    /// Returns the main reason for the ending. Where several apply, the first arm wins.
+    /// Returns the main reason for the ending. Where several apply, the first in this order wins.
     pub fn kind(&self) -> EndKind {
         let was_main_killed =
             matches!(self.exit, Some(CommandExit { setting: None, cause: ExitCause::Killed(_) }));
-        match (&self.job, &self.result) {
-            (Some(JobType::Restart), _) => EndKind::Restart,
-            (Some(_), _) => EndKind::Stop,
-            _ if self.hit_start_limit => EndKind::StartFailed,
-            (_, Some(ServiceResult::OomKill)) => EndKind::Oom,
-            // With OOMPolicy=continue, the run may have outlived the kill and had another end.
-            _ if self.was_out_of_memory && (was_main_killed || self.result.is_none()) => {
-                EndKind::Oom
-            }
-            (_, Some(ServiceResult::Watchdog)) => EndKind::Watchdog,
-            _ if self.missed_watchdog => EndKind::Watchdog,
-            _ if matches!(self.timeout, Some(Timeout::Start | Timeout::Runtime)) => {
-                EndKind::Timeout
-            }
-            (_, Some(ServiceResult::Timeout)) if self.exit.is_none() => EndKind::Timeout,
-            (_, Some(ServiceResult::ExecCondition)) => EndKind::Skipped,
-            _ if was_main_killed => EndKind::Killed,
-            _ if self.failed_start.is_some() => EndKind::StartFailed,
-            _ => EndKind::Exit,
+        let has_result = |result| self.result == Some(result);
+        // With OOMPolicy=continue, the run may have outlived the kill and had another end.
+        let was_ended_by_oom = self.was_out_of_memory && (was_main_killed || self.result.is_none());
+        let has_timed_out = matches!(self.timeout, Some(Timeout::Start | Timeout::Runtime))
+            || (has_result(ServiceResult::Timeout) && self.exit.is_none());
+
+        if self.job == Some(JobType::Restart) {
+            EndKind::Restart
+        } else if self.job.is_some() {
+            EndKind::Stop
+        } else if self.hit_start_limit {
+            EndKind::StartFailed
+        } else if has_result(ServiceResult::OomKill) || was_ended_by_oom {
+            EndKind::Oom
+        } else if has_result(ServiceResult::Watchdog) || self.missed_watchdog {
+            EndKind::Watchdog
+        } else if has_timed_out {
+            EndKind::Timeout
+        } else if has_result(ServiceResult::ExecCondition) {
+            EndKind::Skipped
+        } else if was_main_killed {
+            EndKind::Killed
+        } else if self.failed_start.is_some() {
+            EndKind::StartFailed
+        } else {
+            EndKind::Exit
         }
     }
 
@@ -130,13 +137,14 @@ impl RunEnding {
             (Some(run_id), Some(entry_id)) if run_id == entry_id => {
                 entry.at <= self.ended_at + SECOND
             }
-            // A leftover process keeps the ID of the earlier run that started it.
+            // A process that is left over from an earlier run keeps that run's ID. Its line counts
+            // if it was written well within this run.
             (Some(_), Some(_)) => (started_at + SECOND..=self.began_at).contains(&entry.at),
             _ => (started_at..=self.ended_at + 20 * MILLISECOND).contains(&entry.at),
         }
     }
 
-    /// Returns whether the run was a one-off job that did its work and exited.
+    /// Returns whether the run did its work and exited during its start, as Type=oneshot does.
     pub fn is_successful_oneshot(&self) -> bool {
         self.was_starting
             && self.kind() == EndKind::Exit
@@ -167,6 +175,8 @@ impl RunEnding {
             was_starting: history.became_active_at < run.started_at,
             ..Self::default()
         };
+        // The order of the timestamps suggests a stop job. But systemd also stops a unit by itself
+        // after a missed watchdog or an OOM kill, and the result tells those cases apart.
         if history.was_told_to_stop(run)
             && !matches!(history.result, Some(ServiceResult::Watchdog | ServiceResult::OomKill))
         {
@@ -194,6 +204,7 @@ fn exit_from_history(state: &State, history: &History, run: &Run) -> Option<Comm
     // After a failed ExecStartPre, the main process's status is that of the run before, if any.
     let has_main_exited = history.main_exited_at != 0
         && (history.main_exited_at >= run.started_at || state.awaits_auto_restart());
+    // A failed ExecStart is reported as the main process's exit, if that exit is known.
     let exit = match &history.failed_command {
         Some(failed) if failed.key.as_str() != "ExecStart" || !has_main_exited => CommandExit {
             setting: Some(failed.key.clone()),
@@ -323,6 +334,7 @@ impl EndingsBuilder {
                     last.was_auto_restarted = true;
                 }
             }
+            // These two messages concern a unit that never began to start, so they end no run.
             ManagerMessage::StartJobDeleted(_) | ManagerMessage::LoadRefused(_) => {}
         }
     }
@@ -348,11 +360,13 @@ impl EndingsBuilder {
     }
 
     fn add_failed_start(&mut self, result: Text, entry: &JournalEntry) {
-        let has_run = self.open.as_ref().is_some_and(|ending| !ending.hit_start_limit);
+        // Any process of the failed start has already opened an ending, with its exit or its
+        // result. The start limit opens an ending without starting a process.
+        let had_started_process = self.open.as_ref().is_some_and(|ending| !ending.hit_start_limit);
         let ending = self.ending_at(entry);
         ending.failed_start = Some(result);
         ending.job_id = job_id(entry);
-        if !has_run {
+        if !had_started_process {
             // No process was started, so no line of an earlier run may pass for this run's.
             ending.run_started_at = Some(ending.began_at);
             ending.invocation = None;
@@ -369,6 +383,7 @@ impl EndingsBuilder {
             return;
         }
         let ending = self.ending_at(entry);
+        // A false Condition sets no result, so it borrows that of a false ExecCondition.
         ending.result = Some(ServiceResult::ExecCondition);
         ending.job_id = job_id(entry);
         ending.run_started_at = Some(entry.at);
@@ -389,6 +404,7 @@ impl EndingsBuilder {
 
     fn add_stopped(&mut self, job: Option<JobType>, entry: &JournalEntry) {
         let was_auto_restarting = std::mem::take(&mut self.is_auto_restarting);
+        // This "Stopped" belongs to the restart job of `Restart=`. The run had ended before.
         if was_auto_restarting && self.open.is_none() {
             return;
         }
@@ -411,6 +427,7 @@ fn is_part_of(ending: &RunEnding, message: &ManagerMessage, entry: &JournalEntry
         | ManagerMessage::Started
         | ManagerMessage::Skipped
         | ManagerMessage::RestartScheduled => false,
+        // A start that a dependency or an assert failed ran no process, so it is a separate event.
         ManagerMessage::StartJobFailed(result) => {
             delay < SECOND
                 && ending.job.is_none()
@@ -426,6 +443,7 @@ fn is_part_of(ending: &RunEnding, message: &ManagerMessage, entry: &JournalEntry
                 && delay < OOM_STOP_TIMEOUT
                 && *message != ManagerMessage::Stopping
         }
+        // Any other message belongs to the ending until systemd has logged the result.
         _ => ending.result.is_none(),
     }
 }

@@ -1,8 +1,12 @@
-//! Finds the run endings that may concern the subject of a `why` query.
+//! Finds the endings that may concern the *subject* of `unitscope why`: a unit, a program or a PID.
 //!
-//! A unit's endings are in its manager's messages. The journal has no message for the end of an
-//! ordinary process, so a program or a PID is found in three other ways: in unitscope's own
-//! records, in systemd's messages about SIGKILL, and by the last line that the process logged.
+//! An *ending* is the end of one run of a unit, and is found in the messages of the unit's manager.
+//! The journal has no message for the end of an ordinary process, so a program or a PID is found in
+//! three other ways: in systemd's messages about SIGKILL, by the last line that the process logged,
+//! and in the *records* that `unitscope watch` and actions such as `unitscope restart` write.
+//!
+//! A *stray* is an orphan, which no longer descends from its service's main process, or a leftover,
+//! which remains from an earlier run. Times are microseconds since the epoch.
 
 use rustc_hash::FxHashSet;
 
@@ -15,9 +19,10 @@ use crate::query::{Gap, GapReason, GapSubject, Inquiry};
 use crate::store::journal_record::ProcessRecord;
 use crate::store::own_entry;
 
-/// How long before an ending the request for it may have been made, as by a long package upgrade.
+/// The longest time from a request to the ending that it causes. A package upgrade can run this
+/// long before it restarts a service.
 pub const LOOK_BACK: u64 = 1800 * SECOND;
-/// How long after an ending the job that brought the ending about may finish.
+/// The longest time from an ending until the job that caused the ending has finished.
 pub const LOOK_AHEAD: u64 = 600 * SECOND;
 
 /// An ending that may become an event of the answer.
@@ -41,7 +46,8 @@ pub struct EndingSearch<'a, 'h> {
     pub subject: &'a str,
     /// The time of the oldest ending that is wanted.
     pub since: u64,
-    /// The most events that the answer shows. One more candidate shows that there are older ones.
+    /// The most events that the answer shows. A search goes on to one more candidate, so that the
+    /// answer can say whether there are older events.
     pub limit: usize,
 }
 
@@ -59,17 +65,17 @@ impl<'h> EndingSearch<'_, 'h> {
         let entries = self.entries_about(unit);
         let mut endings = runs::endings(unit, entries);
         for entry in entries.iter().filter(|entry| own_entry::is_about(entry, unit)) {
-            let Some(noticed_at) = own_entry::record(entry).and_then(|record| record.noticed_at)
+            let Some(recorded_at) = own_entry::record(entry).and_then(|record| record.ended_at)
             else {
                 continue;
             };
             let is_known = endings.iter().any(|ending| {
-                ending.began_at <= noticed_at + SECOND && noticed_at <= ending.ended_at + SECOND
+                ending.began_at <= recorded_at + SECOND && recorded_at <= ending.ended_at + SECOND
             });
             if !is_known {
                 endings.push(RunEnding {
-                    began_at: noticed_at,
-                    ended_at: noticed_at,
+                    began_at: recorded_at,
+                    ended_at: recorded_at,
                     is_in_this_boot: entry.monotonic.is_some(),
                     ..RunEnding::default()
                 });
@@ -79,17 +85,20 @@ impl<'h> EndingSearch<'_, 'h> {
         endings
     }
 
-    /// Returns the endings of the unit's own runs. A one-off job that went well is left out, unless
-    /// its end took an orphan or a leftover along.
+    /// Returns the endings of the unit's runs. A oneshot run that succeeded is left out, unless its
+    /// end killed a stray.
     pub fn by_unit(&self, unit: &UnitId) -> Vec<Candidate> {
         let mut endings = self.logged_endings(unit);
         let entries = self.entries_about(unit);
 
+        // The unit's properties also describe its last ending. They only supplement the journal, so
+        // a failure to read them does not make the answer incomplete.
         let mut unlogged_ending = None;
         let from_history =
             self.inquiry.ignoring_gaps(|| RunEnding::from_unit_history(self.inquiry, unit));
         if let Some(from_history) = from_history.filter(|ending| !ending.is_successful_oneshot()) {
             match endings.last_mut() {
+                // The journal has this ending already, or a later one.
                 Some(last) if from_history.ended_at < last.ended_at + SECOND => {
                     complete_from_history(last, from_history);
                 }
@@ -113,15 +122,11 @@ impl<'h> EndingSearch<'_, 'h> {
     }
 
     /// Returns the endings at which unitscope recorded the loss of a process that goes by the
-    /// subject's name. With `strays_only`, only orphans and leftovers count.
+    /// subject's name. With `strays_only`, other processes do not count.
     pub fn by_records(&self, strays_only: bool) -> Vec<Candidate> {
         let mut candidates = Vec::new();
-        for entry in self
-            .inquiry
-            .journal_entries(JournalTopic::EndedProcesses { since: self.since })
-            .iter()
-            .rev()
-        {
+        let topic = JournalTopic::EndedProcesses { since: self.since };
+        for entry in self.inquiry.journal_entries(topic).iter().rev() {
             if candidates.len() > self.limit {
                 break;
             }
@@ -137,12 +142,13 @@ impl<'h> EndingSearch<'_, 'h> {
                 continue;
             };
 
-            // A record without a time is an action's, and belongs only to an ending by a job.
-            let recorded_at = record.noticed_at.unwrap_or(entry.at);
+            // Only `watch` puts a time in its records. A record without a time comes from an
+            // action, so it can belong only to an ending that a job caused.
+            let recorded_at = record.ended_at.unwrap_or(entry.at);
             let possible_endings = self.logged_endings(&unit).into_iter().filter(|ending| {
                 ending.began_at <= recorded_at + 100 * MILLISECOND
                     && recorded_at < ending.ended_at + LOOK_AHEAD
-                    && (record.noticed_at.is_some() || ending.job.is_some())
+                    && (record.ended_at.is_some() || ending.job.is_some())
             });
             let nearest =
                 possible_endings.min_by_key(|ending| recorded_at.saturating_sub(ending.ended_at));
@@ -158,6 +164,7 @@ impl<'h> EndingSearch<'_, 'h> {
         let entries =
             self.inquiry.journal_entries(JournalTopic::EndedProcesses { since: self.since });
         let kills = entries.iter().rev().filter(|entry| self.reports_kill_of_subject(entry));
+        // `subjects` gives the unit that the manager's entry is about.
         let kills = kills.filter_map(|entry| Some((entry.at, entry.subjects().next()?)));
 
         let mut candidates = Vec::new();
@@ -184,7 +191,8 @@ impl<'h> EndingSearch<'_, 'h> {
     pub fn last_lines_of_vanished_processes(&self) -> Vec<&'h JournalEntry> {
         let host = self.inquiry.host;
         let topic = JournalTopic::ProgramOutput { name: self.subject.into(), since: self.since };
-        // A PID in this boot and the same PID in an earlier boot are different writers.
+        // A PID in this boot and the same PID in an earlier boot are different writers. Only an
+        // entry of this boot has a `monotonic` time.
         let mut seen_writers = FxHashSet::default();
         let newest_first = self.inquiry.journal_entries(topic).iter().rev();
         newest_first
@@ -204,10 +212,10 @@ impl<'h> EndingSearch<'_, 'h> {
         Some(Candidate::from_journal(unit, ending))
     }
 
-    /// Makes the answer incomplete if one of the search's reads reached its limit of entries.
-    /// Finding no event proves nothing then.
-    pub fn note_gap_if_any_read_was_cut(&self) {
-        let was_cut = self.inquiry.host.journal.iter().any(|(topic, excerpt)| {
+    /// Marks the answer as incomplete if one of the search's reads of the journal reached its limit
+    /// of entries. Finding no event proves nothing then.
+    pub fn note_gap_if_truncated(&self) {
+        let is_truncated = self.inquiry.host.journal.iter().any(|(topic, excerpt)| {
             let is_searched = matches!(
                 topic,
                 JournalTopic::AboutUnit { .. }
@@ -217,13 +225,14 @@ impl<'h> EndingSearch<'_, 'h> {
             );
             is_searched && excerpt.get().is_some_and(|excerpt| excerpt.is_truncated)
         });
-        if was_cut {
+        if is_truncated {
             note_too_many_entries(self.inquiry);
         }
     }
 }
 
-/// Makes the answer incomplete, because a read's limit may have hidden entries that it needs.
+/// Marks the answer as incomplete, because the limit on one read of the journal may have hidden
+/// entries that the answer needs. A *gap* is any such thing that could not be read.
 pub fn note_too_many_entries(inquiry: &Inquiry) {
     inquiry.record_gap(&Gap {
         subject: GapSubject::Fact(Need::Journal(JournalTopic::Recent)),
@@ -231,7 +240,8 @@ pub fn note_too_many_entries(inquiry: &Inquiry) {
     });
 }
 
-/// Adds to an ending from the journal what only the unit's properties say about that ending.
+/// Adds to an ending from the journal what only the unit's properties say about that ending: the
+/// command that failed, or a clean exit. An ending that a job caused is left as it is.
 fn complete_from_history(logged: &mut RunEnding, from_history: RunEnding) {
     let is_same_ending = logged.ended_at < from_history.ended_at + SECOND;
     if !is_same_ending || logged.job.is_some() {

@@ -1,7 +1,8 @@
 //! Reduces what has been read from the journal to the one excerpt that a snapshot keeps.
 //!
-//! A snapshot is passed around, and a log line can hold a secret. So by default an entry keeps its
-//! message only if an analysis reads the words of that message.
+//! A *snapshot* is the state of a host, saved to a file, and an *excerpt* is the result of one read
+//! of the journal. A snapshot is passed around, and a log line can hold a secret. So by default an
+//! entry keeps its message only if unitscope's own analysis reads the words of that message.
 
 use std::cmp::Reverse;
 
@@ -21,8 +22,8 @@ pub fn merge<'e>(
 ) -> JournalExcerpt {
     let mut entries: Vec<JournalEntry> =
         others.flat_map(|excerpt| excerpt.entries.clone()).chain(recent.entries.clone()).collect();
-    // Of two copies of an entry, the copy with more fields is kept, because the collector has
-    // checked that copy against the unit file.
+    // Two reads can return the same entry. The copy with more fields sorts first and is kept,
+    // because the collector adds fields such as `CONFIG_KEY` to one copy only.
     entries.sort_by_key(|entry| (entry.at, entry.pid, Reverse(entry.fields.len())));
     entries.dedup_by(|a, b| (a.at, a.pid, &a.message) == (b.at, b.pid, &b.message));
 
@@ -30,7 +31,7 @@ pub fn merge<'e>(
         for entry in entries.iter_mut().filter(|entry| !is_message_needed(entry)) {
             entry.message = None;
             // sudo's own command line repeats the command that its message named.
-            if logged_commands::is_from_sudo(entry) {
+            if logged_commands::claims_to_be_sudo(entry) {
                 entry.command = None;
             }
         }
@@ -39,7 +40,8 @@ pub fn merge<'e>(
     JournalExcerpt { entries, ..recent.clone() }
 }
 
-/// Returns whether an analysis would learn less from the entry without its message.
+/// Returns whether an analysis would learn less from the entry without its message. `CONFIG_KEY`
+/// marks systemd's complaint about a line of a unit file.
 fn is_message_needed(entry: &JournalEntry) -> bool {
     let without_message = JournalEntry { message: None, ..entry.clone() };
     ManagerMessage::parse(entry) != ManagerMessage::parse(&without_message)

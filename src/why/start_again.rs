@@ -1,8 +1,11 @@
-//! Builds the `systemd-run` command that starts a lost daemon again, in a unit of its own.
+//! Builds the `systemd-run` command that starts a daemon again, in a unit of its own, after the
+//! stop of its old unit has killed it. `unitscope why` shows the command.
 //!
 //! The command is built while the process still lives, and root may paste it later. A process
 //! chooses its own arguments, so the command must never give it more rights than it had. Where that
 //! cannot be ensured, or the process cannot be repeated faithfully, there is no command.
+//!
+//! A `Launch` holds how a process runs: its user, groups, capabilities and confinement.
 
 use std::iter;
 
@@ -18,7 +21,8 @@ const SCRIPT_SEARCH_WORDS: usize = 3;
 /// clause about the process that says why there is no such command.
 pub fn systemd_run_argv(inquiry: &Inquiry, record: &ProcessRecord) -> Result<Vec<String>, String> {
     let pid = record.pid;
-    // All four facts are asked for before any is tested, so that one round reads them all.
+    // Asking for an unread fact makes the collector read it and run this function again. All four
+    // facts are asked for before any is tested, so that one such round reads them all.
     let launch = inquiry.launch(pid);
     let executable = inquiry.executable(pid);
     let command = inquiry.command(pid);
@@ -32,6 +36,7 @@ pub fn systemd_run_argv(inquiry: &Inquiry, record: &ProcessRecord) -> Result<Vec
 
     check_command(command, args, executable, &descriptors.working_directory)?;
     check_surroundings(launch)?;
+    // A fork that keeps the main process's command line would start the whole service again.
     if main_pid.is_some_and(|main_pid| inquiry.command(main_pid) == Some(command)) {
         return Err("it was a fork of the main process".into());
     }
@@ -45,11 +50,14 @@ pub fn systemd_run_argv(inquiry: &Inquiry, record: &ProcessRecord) -> Result<Vec
     let directory = descriptors.working_directory.to_unicode();
     let mut launcher_argv = systemd_run_with_name(&record.label(), pid);
     let mut settings = rights::repeated_restrictions(launch, launch.uid);
+    // The process put itself in the background with a fork, and its command will do so again.
     if launch.is_fork_without_exec {
         settings.push("Type=forking".into());
     }
 
     let mut daemon_argv = Vec::new();
+    // systemd gives a service every group of its user. If the process lacked one of those groups,
+    // `setpriv` has to set the identity instead.
     if launch.missing_groups().is_empty() {
         launcher_argv.extend(user_options(&inquiry.host.machine, launch));
         settings.push(format!("WorkingDirectory={directory}"));
@@ -70,7 +78,8 @@ pub fn systemd_run_argv(inquiry: &Inquiry, record: &ProcessRecord) -> Result<Vec
     Ok(launcher_argv)
 }
 
-/// Fails unless `recorded_args` are exactly the words with which the process was started.
+/// Fails unless `recorded_args` are exactly the words with which the process was started. An empty
+/// command line counts as rewritten, so on success `recorded_args` has at least one word.
 fn check_command(
     command: &CommandLine,
     recorded_args: &[String],
@@ -102,7 +111,8 @@ fn check_surroundings(launch: &Launch) -> Result<(), &'static str> {
     }
 }
 
-/// Returns `systemd-run` with the options that name the new unit after the process's label.
+/// Returns `systemd-run` with the options that name the new unit. The label "solr.jar (2231)" gives
+/// the name `solr-2231`.
 fn systemd_run_with_name(label: &str, pid: Pid) -> Vec<String> {
     let first_word = label.chars().take_while(|c| !matches!(c, '.' | ' '));
     let name: String =
@@ -112,7 +122,8 @@ fn systemd_run_with_name(label: &str, pid: Pid) -> Vec<String> {
     vec!["systemd-run".into(), format!("--unit={name}-{pid}"), format!("--description={name}")]
 }
 
-/// Returns the path of the program to run, and the words of `args` that are its arguments.
+/// Returns the path of the program to run, and the words of `args` that are its arguments. `args`
+/// must not be empty, which [`check_command`] ensures.
 fn program_and_arguments<'a>(
     inquiry: &Inquiry,
     record: &ProcessRecord,
@@ -129,8 +140,8 @@ fn program_and_arguments<'a>(
     {
         return (script.path.to_unicode(), &args[index + 1..]);
     }
-    // The first word is preferred to the executable's path, in which links are resolved. A link can
-    // matter, as that to the python of a virtual environment does.
+    // The first word is preferred to the executable's path, in which symbolic links are resolved. A
+    // link can matter: Python finds its virtual environment through the link that started it.
     if args[0].starts_with('/') && is_executable(inquiry, &args[0].as_str().into()) {
         return (args[0].clone(), &args[1..]);
     }
@@ -166,14 +177,14 @@ fn user_options(machine: &Machine, launch: &Launch) -> Vec<String> {
     options
 }
 
-/// Returns whether [`setpriv_wrapper`] can run the program. The wrapper is not used for a
-/// process with its own capability sets, and its `env` would take a path with `=` for a variable.
+/// Returns whether [`setpriv_wrapper`] can run the program. The wrapper is not used for a process
+/// with its own capability sets. The wrapper also runs `env`, which would mistake a path that
+/// contains `=` for the assignment of a variable.
 fn can_use_setpriv(launch: &Launch, program: &str) -> bool {
     launch.bounding_set.is_none() && launch.ambient_set == 0 && !program.contains('=')
 }
 
 /// Returns the words that run a program in `directory` with exactly the process's user and groups.
-/// `User=` would give the program every group of its user, which can be more than the process had.
 fn setpriv_wrapper(launch: &Launch, directory: String) -> Vec<String> {
     let groups: Vec<String> = launch.groups.iter().map(u32::to_string).collect();
     let groups_option = if groups.is_empty() {

@@ -1,6 +1,9 @@
 //! The sentences that say how a run ended, who asked for that, and which processes were lost.
 //!
 //! `why` shows these sentences, `watch` writes them to the journal, and `check` quotes some.
+//!
+//! A *run* lasts from one start of a unit until the unit is down again. The *requester* is the user
+//! and the command that asked systemd for the job that ended the run.
 
 use std::iter;
 
@@ -33,12 +36,14 @@ pub fn describe_ending(ending: &RunEnding) -> String {
             };
             format!("systemd was asked for a {kind}{trouble}")
         }
+        // With OOMPolicy=continue the unit outlives the kill, so systemd logs no result or exit.
         EndKind::Oom if ending.result.is_none() && exit.is_none() => {
             "the OOM killer ended one of its processes, and the unit went on".into()
         }
         EndKind::Oom => "it ran out of memory, and the OOM killer struck".into(),
         EndKind::Watchdog => "it stopped answering its watchdog, so systemd aborted it".into(),
         EndKind::Timeout => describe_timeout(ending).into(),
+        // This clause and the next already state the result, so they return without the suffix.
         EndKind::Skipped => return "its start was skipped, because a condition was false".into(),
         EndKind::StartFailed if ending.hit_start_limit => {
             return describe_result(Some(&ServiceResult::StartLimitHit)).into();
@@ -95,6 +100,7 @@ fn describe_timeout(ending: &RunEnding) -> &'static str {
     match ending.timeout {
         Some(Timeout::Runtime) => "it timed out at its RuntimeMaxSec",
         Some(Timeout::Start) => "its start timed out",
+        // No message says which time limit ran out, so the unit's state at the time decides.
         None if ending.was_starting => "its start timed out",
         Some(Timeout::Stop { .. }) | None => "it timed out",
     }
@@ -121,7 +127,9 @@ fn describe_result(result: Option<&ServiceResult>) -> &'static str {
 }
 
 /// Says how an ending reached `unit` through a chain of dependencies, as in "agent.service has
-/// Requires=db.service. There, systemd was asked for a stop". An empty chain gives `None`.
+/// Requires=db.service. There, systemd was asked for a stop". `chain` begins with the direct
+/// dependency of `unit`, and ends with the unit where the trouble began. An empty chain gives
+/// `None`.
 pub(super) fn describe_chain(unit: &UnitId, chain: &[DependencyLink]) -> Option<String> {
     let origin = chain.last()?;
     let dependents = iter::once(unit).chain(chain.iter().map(|link| &link.unit));

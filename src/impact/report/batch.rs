@@ -1,4 +1,8 @@
 //! The forecast for a batch of units, as text. It opens with a line for each unit, worst first.
+//!
+//! A *forecast* is the simulation of an event, such as a restart. Its *verdict* is a short summary,
+//! its *grade* is one word such as "ok", and its *findings* are warnings with a fix. A *skipped*
+//! unit is one that `--stale` found and left out of the batch.
 
 use unicode_width::UnicodeWidthStr;
 
@@ -39,6 +43,7 @@ pub fn summary(host: &Host, batch: &BatchForecast, is_complete: bool) -> Doc {
         let jobs: Vec<String> = batch.jobs.iter().map(|(job, _)| describe_job(job)).collect();
         doc.push(labelled("Order: ", jobs.join(", ")));
     }
+    // `joint` is the forecast of all the jobs together, which an empty batch lacks.
     if let Some(joint) = &batch.joint {
         doc.push(other_units_line(&joint.effects));
     }
@@ -80,6 +85,7 @@ fn unit_row(host: &Host, grade: Grade, forecast: &Forecast, name_width: usize) -
         .add(Tone::Strong, format_args!("{:<name_width$}  ", forecast.named.unit.short_name()))
         .hanging()
         .add(Tone::Plain, forecast_verdict(host, forecast));
+    // The verdict says when a unit will not come back, but not when its return is in doubt.
     if matches!(forecast.named.comes_back, ComesBack::Unknown(_))
         && let Some(why) = describe_comes_back(host, &forecast.named)
     {
@@ -88,7 +94,8 @@ fn unit_row(host: &Host, grade: Grade, forecast: &Forecast, name_width: usize) -
     row
 }
 
-/// Names a job's unit, and the unit whose own job brings this job along, if there is one.
+/// Names a job's unit. If systemd propagates the job from another unit of the batch, as with
+/// PartOf=, that unit is named too.
 fn describe_job(job: &OrderedJob) -> String {
     match &job.propagated_from {
         Some(requested) => format!("{} (with {})", job.unit.short_name(), requested.short_name()),

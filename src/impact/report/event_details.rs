@@ -1,5 +1,8 @@
-//! The lines of a forecast's summary that only one kind of event has: the commands of a reload,
-//! logind's part in a logout, and how an OOM kill differs from a crash.
+//! The lines that only one kind of event has in the summary of a forecast (a simulated event): the
+//! commands of a reload, logind's part in a logout, and how an OOM kill differs from a crash.
+//!
+//! `forecast.named.unit` is the unit in the operator's command, which for a logout is the session's
+//! scope. A *member* is a process in a unit's cgroup.
 
 use crate::host::{Behaviour, Exec, Host, Manager, Restart, UnitId};
 use crate::impact::job::Forecast;
@@ -41,6 +44,7 @@ pub fn logout_lines(host: &Host, forecast: &Forecast) -> Doc {
         return Doc::new();
     };
     let session = logins.sessions.iter().find(|session| session.scope == forecast.named.unit);
+    // A session has a leader only until its user logs out.
     let Some(session) = session.filter(|session| session.leader.is_some()) else {
         return vec![labelled("Session: ", "its user has logged out already")];
     };
@@ -60,13 +64,21 @@ pub fn logout_lines(host: &Host, forecast: &Forecast) -> Doc {
     let manager_service = Manager::User(session.uid).service();
     let is_manager_at_risk =
         affected.at_risk.iter().any(|at_risk| Some(&at_risk.unit) == manager_service.as_ref());
-    let manager_fate = match policy.user_stop_delay {
-        _ if logins.lingering.contains(user) => format!("stay, since {user} lingers"),
-        Some(delay) if loses_last_session && delay.is_zero() => "go at once".into(),
-        Some(delay) if loses_last_session => format!("go {} later", words::duration(delay)),
-        _ if is_manager_at_risk => "go if the session's last process does".into(),
-        Some(_) => format!("stay for as long as a session of {user} has a process"),
-        None => "stay".into(),
+    // The delay is UserStopDelaySec, which is `None` if logind never stops a user's manager.
+    let manager_fate = if logins.lingering.contains(user) {
+        format!("stay, since {user} lingers")
+    } else if loses_last_session && let Some(delay) = policy.user_stop_delay {
+        if delay.is_zero() {
+            "go at once".into()
+        } else {
+            format!("go {} later", words::duration(delay))
+        }
+    } else if is_manager_at_risk {
+        "go if the session's last process does".into()
+    } else if policy.user_stop_delay.is_some() {
+        format!("stay for as long as a session of {user} has a process")
+    } else {
+        "stay".into()
     };
     vec![
         labelled("logind: ", session_fate),
@@ -92,6 +104,8 @@ pub fn oom_kill_line(host: &Host, unit: &UnitId) -> Line {
 /// Returns whether an OOM kill of any member stops the whole unit, or `None` if the unit's
 /// OOMPolicy or its manager was not read.
 pub fn is_stopped_by_oom_kill(host: &Host, unit: &UnitId) -> Option<bool> {
+    // OOMPolicy acts only if systemd learns of the kill, which it does only with cgroup v2.
+    // `Behaviour` holds such differences between hosts.
     let behaviour = Behaviour::new(&host.machine, host.manager(unit.manager)?);
     Some(host.unit(unit)?.teardown.get()?.stops_on_oom && behaviour.notices_oom_kills())
 }

@@ -1,14 +1,17 @@
 //! The forecast of one event, as text.
 //!
-//! The full report has four parts: a heading, a summary that opens with the verdict, the affected
-//! units and processes, and the findings. The screen and the plans of actions also show the parts
+//! A *forecast* is the simulation of an event, such as a restart, on the unit that the operator has
+//! *named*. The full report has four parts: a heading, a summary that opens with the one-sentence
+//! *verdict*, the affected units and processes, and the *findings*, which are warnings with a fix.
+//!
+//! The interactive screen, and the plan that a command shows before it acts, also use the parts
 //! separately. The screen's page that compares the four KillModes is at the end of this file.
 
 use strum::IntoEnumIterator;
 
 use super::event_details::{logout_lines, oom_kill_line, reload_lines};
 use super::process_table::process_table;
-use super::verdict::{forecast_verdict, has_open_outcomes};
+use super::verdict::{forecast_verdict, has_uncertain_outcomes};
 use crate::forecast::affected::{AffectedUnit, Reach};
 use crate::forecast::comes_back::ComesBack;
 use crate::forecast::effects::{Effects, NamedUnit};
@@ -52,6 +55,7 @@ pub fn heading(forecast: &Forecast) -> Line {
     let Some(mode) = named.kill_mode else {
         return event;
     };
+    // The operator may ask for a forecast under another KillMode than the one that is loaded.
     let what_if =
         named.overridden_kill_mode.map(|loaded| format!(" (what if; {loaded} is loaded)"));
     event
@@ -68,6 +72,7 @@ pub fn summary(host: &Host, forecast: &Forecast) -> Doc {
     if let Some(progress) = &forecast.in_progress {
         doc.extend(job_progress_lines(host, progress));
     }
+    // There is no stop to describe if systemd's jobs are unknown, or if systemd refuses the job.
     if effects.has_unknown_jobs() || forecast.named.rejection.is_some() {
         return doc;
     }
@@ -78,6 +83,7 @@ pub fn summary(host: &Host, forecast: &Forecast) -> Doc {
         Action::Restart | Action::Stop | Action::Crash => {}
     }
     doc.extend(timeline_lines(host, forecast));
+    // The remaining lines are about a unit that might come back, which a session never does.
     if action == Action::Logout {
         return doc;
     }
@@ -100,7 +106,7 @@ fn verdict_line(host: &Host, forecast: &Forecast) -> Line {
     let tone = match forecast.findings.first().map(|finding| finding.severity) {
         Some(Severity::Critical) => Tone::Bad,
         Some(Severity::Warning) => Tone::Warn,
-        _ if has_open_outcomes(&forecast.effects) => Tone::Warn,
+        _ if has_uncertain_outcomes(&forecast.effects) => Tone::Warn,
         _ => Tone::Strong,
     };
     line(tone, forecast_verdict(host, forecast))
@@ -183,6 +189,7 @@ pub(super) fn other_units_line(effects: &Effects) -> Line {
             .map(|at_risk| format!("perhaps {}", at_risk.unit.short_name())),
     );
     let label = labelled("Other units: ", "");
+    // `reach` says whether every dependency could be followed. If not, more units may stop.
     match effects.affected.reach {
         Reach::Complete if names.is_empty() => label.add(Tone::Plain, "none"),
         Reach::Complete => label.add(Tone::Warn, words::list(&names)),

@@ -1,5 +1,9 @@
 //! The forecasts of one event, of a batch of units and of a reboot, as JSON.
 //!
+//! A *forecast* is the simulation of an event, such as a restart, on the units that the operator
+//! has *named*. Its *verdict* is a short summary, a process's *fate* says whether the process dies,
+//! and a *finding* is a warning with a code and a fix.
+//!
 //! All three begin from the keys of `common_keys`, so a script can read any forecast in the same
 //! way. Scripts depend on these keys: add keys freely, but rename or remove none.
 
@@ -59,6 +63,7 @@ pub fn batch_forecast(
     let first = targets.iter().find(|named| Some(&named.unit) == first_named);
     let worst = targets.iter().max_by_key(|named| named.comes_back.rank());
 
+    // `joint` is the forecast of all the jobs together. Its keys about a single unit are replaced.
     let mut body = match &batch.joint {
         Some(joint) => forecast(host, joint),
         None => common_keys(None, batch.action.into(), ""),
@@ -75,7 +80,8 @@ pub fn batch_forecast(
     body
 }
 
-/// Returns the forecast of a reboot. The caller's own processes are not listed.
+/// Returns the forecast of a reboot. The running unitscope process, its ancestors and the rest of
+/// its pipeline are not listed, since nobody misses them after a reboot.
 ///
 /// `target` is the unit that the operator named, such as reboot.target, or `None` for `--reboot`.
 pub fn reboot_forecast(host: &Host, reboot: &RebootForecast, target: Option<&UnitId>) -> Value {
@@ -138,6 +144,7 @@ fn common_keys(effects: Option<&Effects>, action: &str, verdict: &str) -> Value 
     };
     let stop_time = effects.stop_time;
     body["stop_seconds"]["at_most"] = stop_time.at_most.map(|time| time.as_secs_f64()).into();
+    // `null` means unknown: not even systemd's jobs could be worked out.
     if effects.has_unknown_jobs() {
         body["refused"] = Value::Null;
         body["stop_seconds"]["at_least"] = Value::Null;
@@ -152,6 +159,11 @@ fn common_keys(effects: Option<&Effects>, action: &str, verdict: &str) -> Value 
 fn subject_keys(host: &Host, forecast: &Forecast) -> Value {
     let named = &forecast.named;
     let effects = &forecast.effects;
+    if named.action == Action::Logout {
+        let sessions = effects.named.iter().map(|session| session.unit.name());
+        return json!({ "sessions": sessions.collect::<Value>() });
+    }
+
     let mut keys = json!({
         "unit": named.unit.name(),
         "manager_uid": named.unit.manager.uid(),
@@ -161,15 +173,11 @@ fn subject_keys(host: &Host, forecast: &Forecast) -> Value {
         "comes_back_because": describe_comes_back(host, named),
     });
     match named.action {
-        Action::Logout => {
-            let sessions = effects.named.iter().map(|session| session.unit.name());
-            return json!({ "sessions": sessions.collect::<Value>() });
-        }
         Action::Reload => {
             keys["reloads"] = effects.affected.reloaded.iter().map(UnitId::name).collect();
         }
         Action::Crash => keys["oom_stops_unit"] = is_stopped_by_oom_kill(host, &named.unit).into(),
-        Action::Restart | Action::Stop => {}
+        Action::Restart | Action::Stop | Action::Logout => {}
     }
     keys
 }

@@ -1,9 +1,9 @@
-//! The answers of `impact`, as text and as JSON.
+//! The answers of `unitscope impact`, as text and as JSON.
 //!
-//! There are three kinds of answer: the forecast of one event, of a batch of units, and of a
-//! reboot. `forecast`, `batch` and `reboot` lay them out as text, and `json` has all three as JSON.
-//! Both forms carry the same verdict, which `verdict` writes. `event_details` and `process_table`
-//! are parts of the text of one event's forecast.
+//! Each answer is a *forecast*: the simulation of one event such as a restart, of the same event on
+//! a batch of units, or of a reboot. `forecast`, `batch` and `reboot` lay these out as text, and
+//! `json` has all three as JSON. Both forms carry the same short summary, which `verdict` writes.
+//! `event_details` and `process_table` are parts of the text of one event's forecast.
 
 pub mod batch;
 mod event_details;

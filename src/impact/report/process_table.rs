@@ -1,4 +1,8 @@
 //! The table in a forecast's text that gives each process's role, its fate and the reason.
+//!
+//! A *forecast* is the simulation of an event, such as a restart, on the unit that the operator has
+//! *named*. A process's *role* is its place in its unit, such as main or orphan. Its *fate* is what
+//! the event does to it: dies, at-risk, survives or unknown.
 
 use rustc_hash::FxHashMap;
 
@@ -9,7 +13,8 @@ use crate::impact::job::Forecast;
 use crate::impact::wording::fate::describe_fate;
 use crate::output::doc::{Cell, Doc, Tone, cell, table};
 
-/// A reason of at most this many bytes is repeated, since a reference is no quicker to read.
+/// A reason of at most this many bytes is repeated in full, since "the same as for 812" is no
+/// quicker to read.
 const SHORT_REASON: usize = 30;
 
 /// Lays out the table, which is empty if the forecast lists no process.
@@ -21,6 +26,7 @@ pub(super) fn process_table(host: &Host, forecast: &Forecast) -> Doc {
     let has_unit_column = outcomes.iter().any(|outcome| {
         host.process(outcome.pid).is_some_and(|process| process.unit != forecast.named.unit)
     });
+    // A leading `>` aligns a column to the right.
     let headings: &[&str] = if has_unit_column {
         &[">PID", "PROGRAM", "UNIT", "ROLE", "FATE", "WHY"]
     } else {
@@ -44,7 +50,8 @@ pub(super) fn process_table(host: &Host, forecast: &Forecast) -> Doc {
     }
 
     // The reason matters most, so it is added after the layout, where it wraps and is never cut.
-    let mut rows = table(headings, cells, 2, 2).into_iter();
+    let mut rows = table(headings, cells, /* indent */ 2, /* gap */ 2).into_iter();
+    // The first line holds the headings.
     let mut doc = Doc::from_iter(rows.next());
     for (row, (tone, why)) in rows.zip(reason_cells(host, outcomes)) {
         doc.push(row.hanging().add(tone, why));
@@ -73,22 +80,25 @@ fn reason_cells(host: &Host, outcomes: &[ProcessOutcome]) -> Vec<Cell> {
     cells
 }
 
-/// Returns the tone in which a process's fate is shown.
+/// Returns the tone (colour) in which a process's fate is shown.
 ///
-/// Red is for what the operator does not expect. The end of a named unit's own process is therefore
-/// plain, unless the event is a reload or the forecast warns about that process.
+/// Red is for what the operator does not expect. The end of a named unit's main process or of its
+/// workers is therefore plain, unless the event is a reload or the forecast warns about that
+/// process.
 pub fn fate_tone(host: &Host, forecast: &Forecast, pid: Pid) -> Tone {
     let Some(outcome) = forecast.effects.processes.get(pid) else {
         return FateKind::Unknown.into();
     };
-    let is_expected = (outcome.fate.kind() == FateKind::Dies || outcome.is_asked_to_end())
-        && outcome.role.is_part_of_run()
+    let is_ending = outcome.fate.kind() == FateKind::Dies || outcome.is_asked_to_end();
+    let is_run_by_named_unit = outcome.role.is_part_of_run()
+        && host.process(pid).is_some_and(|process| forecast.effects.is_named(&process.unit));
+    let is_warned_about = || {
+        let mut warnings = forecast.findings.iter().filter(|finding| finding.is_warning_or_worse());
+        forecast.victims.contains(&pid) || warnings.any(|finding| finding.pids.contains(&pid))
+    };
+    let is_expected = is_ending
+        && is_run_by_named_unit
         && forecast.named.action != Action::Reload
-        && host.process(pid).is_some_and(|process| forecast.effects.is_named(&process.unit))
-        && !forecast.victims.contains(&pid)
-        && !forecast
-            .findings
-            .iter()
-            .any(|finding| finding.is_warning_or_worse() && finding.pids.contains(&pid));
+        && !is_warned_about();
     if is_expected { Tone::Plain } else { outcome.fate.kind().into() }
 }

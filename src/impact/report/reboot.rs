@@ -1,4 +1,7 @@
-//! The forecast of a reboot, as text.
+//! The forecast of a reboot, which simulates the shutdown and the next boot, as text.
+//!
+//! A unit or a process tree that runs now is *lost* if the boot does not start it again. The
+//! *verdict* is the opening summary, and a *finding* is a warning with a code and a fix.
 
 use super::verdict::reboot_verdict;
 use crate::host::{Host, UnitId};
@@ -36,12 +39,11 @@ fn short_names(units: &[UnitId]) -> Vec<String> {
 
 /// Lists the units whose return is unknown. Units with the same reason share a line.
 fn unknown_lines(host: &Host, reboot: &RebootForecast) -> Doc {
+    // Each unit comes with one of its processes whose return is unknown.
     let units_by_reason = words::group_by_key(reboot.uncertain_units.iter().map(|(unit, pid)| {
         let returns = reboot.boot.process_verdict(*pid, unit);
-        (
-            returns.map(|returns| describe_return_at_boot(host, returns)).unwrap_or_default(),
-            unit.short_name(),
-        )
+        let why = returns.map(|returns| describe_return_at_boot(host, returns));
+        (why.unwrap_or_default(), unit.short_name())
     }));
     units_by_reason
         .into_iter()

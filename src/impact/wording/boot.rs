@@ -1,4 +1,8 @@
-//! Words for why a unit or a process does or does not run after a reboot.
+//! Words for why a unit or a process does or does not run again after a simulated reboot.
+//!
+//! Something that runs now is *lost* if the boot does not start it again. An *orphan* no longer
+//! descends from its service's main process, a *leftover* remains from an earlier run of its unit,
+//! and a *rescue* has moved a process into a transient scope. Every clause calls its subject "it".
 
 use super::start::{describe_doubt, describe_gap, describe_obstacle};
 use crate::forecast::boot::{BootActivator, BootUncertainty, ReturnsAtBoot, WhyLost};

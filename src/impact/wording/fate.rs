@@ -1,5 +1,10 @@
 //! Why a process has its fate: a clause for people, and a code for scripts.
 //!
+//! The *fate* is what a simulated event, such as a restart, does to the process: it dies, is at
+//! risk, survives, or its fate is unknown. A process is *spared* if systemd's own signals do not
+//! end it. A *risk* is something that may still end or break the process, such as a pipe that loses
+//! its reader.
+//!
 //! Every clause calls the process "it", and has no capital and no full stop.
 
 use super::{direct_effect, job, stop};
@@ -24,6 +29,7 @@ pub fn describe_fate(host: &Host, outcome: &ProcessOutcome) -> String {
         }
         Fate::Survives(proof) => describe_spared(proof.why_spared()),
     };
+    // systemd signals a unit's main or control process by PID, even in another unit's cgroup.
     match &outcome.signalled_by {
         Some(unit) => format!("{} signals it by PID: {clause}", unit.name()),
         None => clause,
@@ -123,6 +129,8 @@ fn describe_death(host: &Host, cause: &CauseOfDeath) -> String {
 /// Says why systemd itself does not end the process.
 fn describe_spared(spared: &WhySpared) -> String {
     match spared {
+        // KillMode=mixed sends the other processes only SIGKILL, so it spares one only if that
+        // signal is turned off.
         WhySpared::KillMode(KillMode::Mixed) => {
             "with SendSIGKILL=no, KillMode=mixed sends it nothing".into()
         }
@@ -142,7 +150,8 @@ fn describe_spared(spared: &WhySpared) -> String {
 /// Describes the first of a process's risks, after the reason why systemd spares it, if any.
 fn describe_first_risk(host: &Host, spared: Option<&WhySpared>, risks: &[Risk]) -> String {
     let risk = risks.first().map(|risk| describe_risk(host, risk)).unwrap_or_default();
-    // When the event itself hits the process, systemd's sparing it is beside the point.
+    // If the event itself, such as a reload, endangers the process, it does not matter that
+    // systemd's stop spares the process.
     let is_direct = matches!(risks.first(), Some(Risk::DirectEffect(_)));
     match spared {
         Some(spared) if !is_direct => format!("{}, but {risk}", describe_spared(spared)),
@@ -242,7 +251,7 @@ fn describe_broken_pipe(
         fd => format!("its descriptor {fd}"),
     };
     let kind = if end.is_socket { "socket" } else { "pipe" };
-    let inode = end.key.1;
+    let (_device, inode) = end.key;
 
     let mut holders = Vec::new();
     if !readers.is_empty() {

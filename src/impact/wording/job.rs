@@ -1,4 +1,8 @@
-//! Words for jobs: the name of an event, why a unit gets a job, and why systemd rejects a job.
+//! Words for systemd's jobs in a simulated event: the event's name, why a unit gets a job, and why
+//! systemd rejects a job.
+//!
+//! An `Action` is the kind of event, such as a restart or a crash. A *named* unit is one that the
+//! operator's command names. An `Edge` is a kind of dependency, such as Requires.
 
 use std::fmt::Display;
 
@@ -22,6 +26,7 @@ pub fn action_title(action: Action) -> &'static str {
 
 /// Names an event inside a sentence, as in "restart of a.service and b.service".
 pub fn describe_named_event(named_units: &[NamedUnit]) -> String {
+    // All the units of an event have the same action.
     let action = named_units.first().map_or(Action::Stop, |named| named.action);
     format!("{action} of {}", list_named_units(named_units))
 }
@@ -37,6 +42,7 @@ pub fn list_named_units(named_units: &[NamedUnit]) -> String {
 /// An edge such as RequiredBy cannot be written in a unit file, so its inverse on `to` is named.
 fn describe_dependency(edge: Edge, from: &UnitId, to: &UnitId) -> String {
     let inverse = match edge {
+        // systemd adds the dependency of a unit on its slice by itself.
         Edge::RequiredBy if from.kind() == UnitKind::Slice => {
             return format!("{} is in {}", to.name(), from.name());
         }
@@ -79,6 +85,7 @@ pub fn describe_job_reason(host: &Host, unit: &UnitId, reason: &JobReason) -> St
         JobReason::Unneeded => {
             format!("{} has StopWhenUnneeded=yes, and nothing will need it", unit.name())
         }
+        // A handler is a unit that OnFailure= or OnSuccess= starts.
         JobReason::Isolate(handler) => {
             format!("the handler {} is started as an isolate", handler.name())
         }
@@ -144,6 +151,7 @@ pub fn describe_rejection(rejection: &JobRejection) -> String {
 pub fn refusal_sentence(named: &NamedUnit, name: impl Display) -> Option<String> {
     let why = describe_rejection(named.rejection.as_ref()?);
     Some(match named.action {
+        // A crash is no job, so systemd has nothing to refuse.
         Action::Crash => format!("There is no crash of {name} to forecast: {why}"),
         action => format!("systemd would refuse to {action} {name}: {why}"),
     })

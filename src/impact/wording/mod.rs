@@ -1,8 +1,9 @@
-//! The simulation's typed effects in words, shared by the findings and the reports.
+//! The results of a forecast in words, shared by the reports and by the warnings (*findings*).
 //!
-//! Each file words one family of the simulation's types. Most functions return a clause, with no
-//! capital and no full stop, for the caller to build into a sentence. In such a clause "it" is the
-//! process or the unit that the sentence is about.
+//! A *forecast* is the simulation of an event, such as a restart, a stop or a crash. Each file
+//! words one family of its types. Most functions return a clause, with no capital and no full stop,
+//! for the caller to build into a sentence. In such a clause "it" is the process or the unit that
+//! the sentence is about.
 //!
 //! Every match on an effect is exhaustive, so that a new kind of effect cannot go unsaid.
 

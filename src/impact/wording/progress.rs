@@ -9,6 +9,7 @@ use crate::text::words;
 /// Says how far a job has come, as in "stop-sigterm, 12 s so far; times out in 48 s".
 pub fn describe_progress(progress: &JobProgress) -> String {
     let elapsed = in_whole_seconds(progress.waited);
+    // The progress has no SubState while the job still waits in the queue.
     let Some(sub_state) = &progress.sub_state else {
         if progress.waits_for.is_empty() {
             return "queued".into();
@@ -29,7 +30,8 @@ fn in_whole_seconds(time: Duration) -> String {
     words::duration(Duration::from_secs(time.as_secs()))
 }
 
-/// Names the type of the job. A unit that changes state with no job is said to "stop" or "start".
+/// Names the type of the job. A unit can change state without a job, as after a crash, and that
+/// change is called a "stop" or a "start" too.
 pub fn job_type_name(progress: &JobProgress) -> String {
     match &progress.job {
         Some(job_type) => job_type.to_string(),
@@ -51,7 +53,8 @@ pub fn describe_stop_phase(phase: StopPhase) -> &'static str {
     }
 }
 
-/// Lists the processes that hold a job up, with their run states: "mongod (812, sleeping)".
+/// Lists the processes that systemd is waiting for, each with its state in the kernel, as in
+/// "mongod (812, sleeping)".
 pub fn describe_holders(host: &Host, pids: &[Pid]) -> String {
     words::list_lazily(pids.len(), pids.iter().map(|pid| label_with_run_state(host, *pid)))
 }

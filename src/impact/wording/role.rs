@@ -1,4 +1,8 @@
-//! Words for the evidence that gives a process its role, such as main, orphan or leftover.
+//! Words for the evidence that gives a process its *role* in its unit, such as main or orphan.
+//!
+//! A *member* is a process in a unit's cgroup, and a *run* is one start of the unit, until its
+//! stop. An *orphan* no longer descends from the main process, and a *leftover* remains from an
+//! earlier run.
 
 use std::time::Duration;
 

@@ -1,7 +1,10 @@
-//! Words for why a unit does or does not run again after an event.
+//! Words for why a unit does or does not run again after a simulated event, such as a restart.
 //!
-//! An obstacle is a start problem that is certain to fail the start, and a doubt is a start problem
-//! that may. Every clause calls the unit "it", and has no capital and no full stop.
+//! A *named* unit is one that the operator's command names, and an *affected* unit is any that the
+//! event reaches. An *obstacle* is a problem that is certain to fail a start, and a *doubt* is a
+//! problem that may. A *gap* is a fact about the host that could not be read.
+//!
+//! Every clause calls the unit "it", and has no capital and no full stop.
 
 use super::job;
 use crate::forecast::affected::AffectedUnit;
@@ -37,7 +40,7 @@ pub fn describe_affected_unit(host: &Host, affected: &AffectedUnit) -> String {
     }
 }
 
-/// Says why a named unit does or does not come back.
+/// Says why a named unit does or does not run again after the event.
 ///
 /// Returns `None` if the unit does just what was asked: a restart starts it, or a stop stops it.
 pub fn describe_comes_back(host: &Host, named: &NamedUnit) -> Option<String> {
@@ -52,6 +55,7 @@ pub fn describe_comes_back(host: &Host, named: &NamedUnit) -> Option<String> {
             let when = match trigger.kind() {
                 UnitKind::Timer => "when it next elapses",
                 UnitKind::Socket => "on the next connection",
+                // The remaining triggers, such as path units, wait for a path.
                 _ => "when its path is next touched",
             };
             format!("{} starts it {when}", trigger.name())
@@ -125,6 +129,8 @@ pub fn describe_doubt(host: &Host, doubt: &StartDoubt) -> String {
     match doubt {
         StartDoubt::SettingsUnread => "its start settings could not be read".into(),
         StartDoubt::Conditions(lines) => {
+            // A condition is in doubt because its test failed to run, or else because a stop
+            // command may change the result.
             let read_error = lines.iter().find_map(|line| line.test.failure());
             let why = read_error
                 .map_or_else(|| "a stop command may change it".into(), ToString::to_string);
@@ -158,6 +164,7 @@ pub fn describe_doubt(host: &Host, doubt: &StartDoubt) -> String {
         StartDoubt::JobMayTimeOut(limit) => {
             format!("its job times out if the stop takes more than {}", words::duration(*limit))
         }
+        // A handler is a unit that OnFailure= or OnSuccess= starts.
         StartDoubt::JobMayBeCancelled => "a handler's job mode may cancel its job".into(),
         StartDoubt::LeftoversMayExit(pids) => describe_blocking_leftovers(host, pids),
         StartDoubt::ResourceMayBeHeld { what, by } => format!(

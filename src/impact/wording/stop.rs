@@ -1,4 +1,4 @@
-//! Words for the course of one unit's stop: its commands, signals and waits, in order.
+//! Words for the simulated course of one unit's stop: its commands, signals and waits, in order.
 
 use std::time::Duration;
 
@@ -38,14 +38,14 @@ pub fn timeline(host: &Host, stop: &UnitStop) -> Vec<TimelineEntry> {
 
     let mut entries = Vec::new();
     let mut steps = stop.timeline.iter().peekable();
-    let mut last_round: Option<(Duration, &[Signal])> = None;
+    let mut last_signals: Option<(Duration, &[Signal])> = None;
     while let Some((time, step)) = steps.next() {
         let text = match step {
             StopStep::Command(command) => describe_stop_command(command),
-            // A second round of the same signals at the same time tells the reader nothing new.
-            StopStep::Signal(signals, _) if last_round == Some((*time, signals)) => continue,
+            // The same signals again at the same time tell the reader nothing new.
+            StopStep::Signal(signals, _) if last_signals == Some((*time, signals)) => continue,
             StopStep::Signal(signals, pids) => {
-                last_round = Some((*time, signals));
+                last_signals = Some((*time, signals));
                 describe_signals(host, stop, signals, pids, &normally_gone)
             }
             StopStep::Timeout(awaited) => {
@@ -69,7 +69,7 @@ pub fn timeline(host: &Host, stop: &UnitStop) -> Vec<TimelineEntry> {
     entries
 }
 
-/// Describes one round of signals to `pids`.
+/// Describes one step that sends `signals` to `pids`.
 ///
 /// `normally_gone` holds the processes that the stop command or the main process usually ends
 /// first. SIGKILL is only a backstop for those, so they are not named as its targets.

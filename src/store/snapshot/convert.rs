@@ -1,4 +1,5 @@
-//! The conversion between the types of `host` and the types that store them in a snapshot.
+//! The conversion between the types of `host` and the types that store them in a snapshot, which is
+//! the state of a host saved to a JSON file.
 //!
 //! The types of `host` do not derive serde's traits for this purpose, so that a change to them
 //! cannot change the format. Each has a stored form instead. This file gives the stored forms of
@@ -17,8 +18,9 @@ use crate::text::json::Bytes;
 /// Why a stored value has no counterpart in `host`.
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
-    /// A word that no variant stands for. The first release stored some of systemd's words without
-    /// knowing them, so such a word fails only its own fact and not the whole snapshot.
+    /// A string that stands for no variant of its enum. The first release stored some of systemd's
+    /// values without knowing them, so such a string fails only the `Fact` that holds it, and not
+    /// the whole snapshot.
     #[error("'{0}' is not a known value")]
     UnknownWord(Text),
     #[error("'{0}' is not a unit name")]
@@ -35,7 +37,7 @@ pub trait StoredForm<T>: Sized {
 }
 
 /// Makes each listed type its own stored form.
-macro_rules! as_is {
+macro_rules! stored_as_is {
     ($($type:ty),*) => {$(
         impl StoredForm<$type> for $type {
             fn store(value: &$type) -> Self {
@@ -48,11 +50,11 @@ macro_rules! as_is {
         }
     )*};
 }
-as_is!((), bool, u16, u32, i32, u64, f32);
+stored_as_is!((), bool, u16, u32, i32, u64, f32);
 
 /// Stores each listed type as a number. A row is `Type as number: store, load;`, where the last
 /// two are the functions that convert to the number and back.
-macro_rules! as_number {
+macro_rules! stored_as_number {
     ($($type:ty as $number:ty: $store:expr, $load:expr;)*) => {$(
         impl StoredForm<$type> for $number {
             fn store(value: &$type) -> Self {
@@ -65,7 +67,7 @@ macro_rules! as_number {
         }
     )*};
 }
-as_number! {
+stored_as_number! {
     Signal as i32: |signal: &Signal| signal.0, Signal;
     SignalSet as u64: |set: &SignalSet| set.0, SignalSet;
     Duration as u64: saturating_micros, Duration::from_micros;
@@ -97,7 +99,8 @@ impl StoredForm<Text> for Bytes {
     }
 }
 
-/// The stored form of a `Fact`: `{"known": VALUE}`, `{"failed": "reason"}` or `"absent"`.
+/// The stored form of a `Fact`, which is a value that unitscope reads on demand:
+/// `{"known": VALUE}`, `{"failed": "reason"}` or `"absent"`.
 #[derive(Default, Serialize, Deserialize)]
 pub enum StoredFact<S> {
     /// The fact was not read, or the file is older than the fact and lacks its key.

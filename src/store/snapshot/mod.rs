@@ -1,8 +1,10 @@
-//! A snapshot: a `Host` saved as one JSON document with a format version.
+//! A snapshot: a `Host`, which is all that unitscope has read about a machine, saved as one JSON
+//! document with a format version.
 //!
 //! This file reads and writes snapshots. `v1` lists the format's keys with the macro in `records`,
-//! `words` lists its words, and `convert` turns the types of `host` into their stored forms and
-//! back. A file can hold anything, so `repair` restores what the analyses rely on after a load.
+//! `words` lists the strings that stand for enum variants, and `convert` turns the types of `host`
+//! into their stored forms and back. A file can hold anything, so after a load `repair` restores
+//! the invariants of a live host.
 
 mod convert;
 mod records;
@@ -67,9 +69,11 @@ pub fn read_file(path: &Path) -> Result<Host, SnapshotError> {
 /// Loads a snapshot from a stream, of which at most [`SIZE_LIMIT`] bytes are read.
 pub fn read(mut input: impl Read) -> Result<Host, SnapshotError> {
     let header = read_header(&mut input)?;
+    // A stream cannot be rewound, so the header is put back in front of the rest.
     let mut limited_input = header.as_slice().chain(input).take(SIZE_LIMIT);
     let snapshot: v1::Snapshot = match serde_json::from_reader(BufReader::new(&mut limited_input)) {
         Ok(snapshot) => snapshot,
+        // The size limit looks like the end of the input to the parser, so it is tested first.
         Err(_) if limited_input.limit() == 0 => return Err(SnapshotError::Oversized),
         Err(error) if error.is_eof() => return Err(SnapshotError::Truncated),
         Err(error) => {
@@ -91,14 +95,17 @@ fn read_header(input: impl Read) -> Result<Vec<u8>, SnapshotError> {
     let mut header = Vec::new();
     input.take(HEADER_SIZE).read_to_end(&mut header)?;
 
+    // The header is not a whole JSON document, so it is compared as text.
     let without_spaces: String = String::from_utf8_lossy(&header).split_whitespace().collect();
     let opening = format!("{{\"format\":\"{}\",\"version\":", v1::FORMAT);
     let Some(rest) = without_spaces.strip_prefix(&opening) else {
+        // The file ends in the middle of a correct opening.
         if !without_spaces.is_empty() && opening.starts_with(&without_spaces) {
             return Err(SnapshotError::Truncated);
         }
         return Err(SnapshotError::NotSnapshot);
     };
+    // A version that is no number is left for the JSON parser to report.
     match rest.split(',').next().and_then(|digits| digits.parse().ok()) {
         Some(version) if version > NEWEST_VERSION => Err(SnapshotError::NewerVersion(version)),
         _ => Ok(header),
@@ -116,6 +123,7 @@ pub fn write(host: &Host, output: impl Write) -> io::Result<()> {
 /// mode 600, which is then renamed, so that no reader ever sees half a snapshot.
 pub fn write_file(host: &Host, path: &Path) -> Result<(), SnapshotError> {
     check_replaceable(path)?;
+    // The parent of a bare file name is the empty path.
     let directory =
         path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let file = tempfile::Builder::new().prefix(".unitscope-").tempfile_in(directory)?;
@@ -127,6 +135,7 @@ pub fn write_file(host: &Host, path: &Path) -> Result<(), SnapshotError> {
 
 /// Fails if the path holds anything but an empty file or another snapshot.
 fn check_replaceable(path: &Path) -> Result<(), SnapshotError> {
+    // There is nothing to replace, or else the write will fail and report the reason.
     let Ok(existing) = fs::symlink_metadata(path) else {
         return Ok(());
     };

@@ -1,4 +1,8 @@
 //! The `records!` macro, with which `v1` declares the JSON objects of a snapshot.
+//!
+//! A *snapshot* is the state of a host, saved to a file. The structs of `host` do not derive
+//! serde's traits, so that a change to them cannot change the format. Each has a twin that the
+//! macro declares, and the trait `StoredForm` converts between the two.
 
 /// Declares, for each listed struct of `host`, a serde struct of the same name that stores it.
 ///
@@ -42,7 +46,8 @@ macro_rules! records {
         #[allow(clippy::struct_field_names, reason = "the names are those of the host's types")]
         pub struct $name {$(
             #[serde(rename = $key)]
-            // An optional group must use its own variable, which is all that the `doc` lines do.
+            // `macro_rules!` expands a `$(...)?` group only if the group mentions the variable that
+            // it depends on. The `doc` attributes exist only to mention `$absent` and `$empty`.
             $(
                 #[doc = stringify!($absent)]
                 #[serde(default = "Default::default", skip_serializing_if = "StoredFact::is_absent")]

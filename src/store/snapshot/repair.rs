@@ -1,7 +1,8 @@
-//! Makes a loaded snapshot safe to analyse.
+//! Makes a loaded snapshot, which is the state of a host from a file, safe to analyse.
 //!
-//! On a live host the kernel and the collector guarantee some things that the analyses rely on. A
-//! file may be old, damaged or edited, and guarantees nothing.
+//! On a live host, the kernel and the code that reads the host guarantee some invariants, such as
+//! that no process is its own ancestor. A file may be old, damaged or edited, and guarantees
+//! nothing. A `Fact` is a value that is known, has failed to be read, or was not read.
 
 use std::sync::Arc;
 
@@ -17,13 +18,16 @@ pub fn repair(host: &mut Host) {
     derive_broken_outputs(host);
 }
 
-/// Fails the `stat` of one process in each cycle of parents, so that every walk up the tree ends.
+/// Marks the `stat` of one process in each cycle of parents as unreadable, so that the process has
+/// no parent and every walk up the tree ends.
 fn break_parent_cycles(host: &mut Host) {
     let mut pids: Vec<Pid> = host.processes.keys().copied().collect();
+    // The order decides where a cycle is broken, so it must be the same at every load.
     pids.sort_unstable();
 
-    // The map gives, for each visited process, the process whose walk came to it first. A walk
-    // that comes to a process of its own a second time has gone round a cycle.
+    // One walk up the tree starts at each process. The map gives, for each visited process, the
+    // start of the first walk that came to it. A walk that meets its own mark has gone round a
+    // cycle.
     let mut reached_from: FxHashMap<Pid, Pid> = FxHashMap::default();
     for walk_start in pids {
         let mut pid = walk_start;
@@ -43,7 +47,7 @@ fn break_parent_cycles(host: &mut Host) {
     }
 }
 
-/// Sorts the lists that the collector always delivers in order.
+/// Sorts the lists that are looked up by binary search.
 fn sort_lists(host: &mut Host) {
     for unit in host.units.values_mut() {
         if let Some(dependencies) = Arc::make_mut(unit).dependencies.get_mut() {
@@ -56,8 +60,9 @@ fn sort_lists(host: &mut Host) {
     }
 }
 
-/// Fills in `Process::broken_outputs` where a snapshot lacks that fact but proves the list to be
-/// empty, because it shows a reader for each of the process's output pipes.
+/// Fills in `Process::broken_outputs`, the output pipes that have no reader, where a snapshot lacks
+/// that fact. It is filled in only if the snapshot shows a reader for each of the process's output
+/// pipes, which proves the list to be empty.
 fn derive_broken_outputs(host: &mut Host) {
     let all_descriptors = host.processes.values().filter_map(|process| process.descriptors.get());
     let pipe_ends = all_descriptors.flat_map(|descriptors| &descriptors.pipes);

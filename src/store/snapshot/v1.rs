@@ -1,6 +1,9 @@
 //! The keys of snapshot format version 1, each beside the field of `host` that it stores.
 //!
-//! Released files must keep opening, so add facts or optional keys, and change no key.
+//! A *snapshot* is the state of a host, saved to a JSON file. A *fact* is a value that unitscope
+//! reads on demand, so it is known, has failed, or was not read. Released files must keep opening,
+//! so add facts or optional keys, and change no key. That is why some keys differ from their
+//! fields' names.
 //!
 //! # How to read the table
 //!
@@ -122,7 +125,7 @@ records! {
         "is_lasting" is_persistent: bool,
     }
 
-    // Undo records
+    // Undo records, which say from which units a rescue moved processes into a scope
     Rescue {
         "scope" scope: String,
         "scope_started_at" scope_started_at: Option<u64>,
@@ -553,7 +556,8 @@ pub struct Snapshot {
     #[serde(rename = "rescues")]
     rescues: Vec<Rescue>,
     /// The scope and the error of each undo record that could not be read. An error without a scope
-    /// means that the whole directory of records could not be read.
+    /// means that the whole directory of records could not be read. `rescues` has the other
+    /// records.
     #[serde(rename = "failed_rescues", default, skip_serializing_if = "Vec::is_empty")]
     failed_rescues: Vec<(Option<String>, String)>,
     #[serde(rename = "policy_forbids_starts")]
@@ -569,6 +573,7 @@ pub struct Snapshot {
     /// The one excerpt of the journal that stands in for every topic.
     #[serde(rename = "journal", default = "StoredFact::default")]
     journal: StoredFact<JournalExcerpt>,
+    /// `Host::scan_problems`.
     #[serde(rename = "gaps")]
     gaps: Vec<Bytes>,
     #[serde(rename = "has_cpu_rates")]

@@ -1,7 +1,10 @@
-//! The words of snapshot format version 1, each beside the variant of a `host` enum that it means.
+//! The strings (*words*) that stand for the variants of `host`'s enums in snapshot format version
+//! 1.
 //!
-//! Released files must keep opening, so add words and change none. A word that this unitscope does
-//! not know fails only the fact that holds it, and the rest of the snapshot still loads.
+//! A *snapshot* is the state of a host, saved to a JSON file, and a *fact* is one value in it that
+//! is read, or fails, as a whole. Released files must keep opening, so add words and change none. A
+//! word that this unitscope does not know fails only the fact that holds it, and the rest still
+//! loads.
 
 use super::convert::{LoadError, StoredForm};
 use crate::host::{self, ReadError};

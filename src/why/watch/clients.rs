@@ -1,7 +1,8 @@
-//! Finds the command behind a job, while that command is still running.
+//! Finds, for `unitscope watch`, the command that asked for a job while that command still runs.
 //!
-//! systemd does not say who asks for a job. But a client such as `systemctl` waits until its job
-//! has ended, so it can be found in /proc when systemd announces the job.
+//! systemd does not say who asks for a job. But a *client*, such as `systemctl`, waits until its
+//! job has ended, so it can be found in /proc when systemd announces the job. The result is a
+//! `Requester`, which is *certain* only if no other command can explain the job.
 
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use crate::text::{Text, escape_invalid_utf8, words};
 use crate::why::dependency_chain;
 
 /// A client that is older than this has not just made its request. Such a client may have waited
-/// for polkit, so it can still be named as the requester, but not as a certain one.
+/// for polkit, so it can still be named as the requester, but not with certainty.
 const FRESH_AGE: Duration = Duration::from_secs(10);
 
 /// The most characters of a client's command line that are recorded.
@@ -35,14 +36,15 @@ impl Client {
     /// Returns `None` if the process makes no request, or is not a genuine client.
     fn from_lineage(host: &Host, lineage: &[ProcessSample], time_since_boot: u64) -> Option<Self> {
         let (process, ancestors) = lineage.split_first()?;
-        // Any user can call a program systemctl, so the executable has to belong to root.
+        // Any user can give a program the name systemctl, so the executable has to belong to root.
         if !process.has_trusted_executable {
             return None;
         }
         let args: Vec<_> = process.command.args().map(escape_invalid_utf8).collect();
         let request = JobRequest::parse(&args.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
 
-        // sudo keeps its caller as its real user, who is thus known even without a login.
+        // The real UID of a sudo process is that of the user who ran sudo. That user is thus known
+        // even if the process has no login UID.
         let sudo_uid = ancestors
             .iter()
             .find(|ancestor| ancestor.stat.name.as_str() == "sudo" && ancestor.real_uid != 0)
@@ -95,7 +97,8 @@ pub fn scan(collector: &Collector) -> Vec<Client> {
 }
 
 /// Returns who asked for the unit's new job. A client that names the unit itself is preferred to
-/// one whose request reaches the unit through dependencies, and the youngest client to the others.
+/// one whose request reaches the unit through dependencies. Among several matches, the youngest
+/// wins.
 pub fn find_requester(inquiry: &Inquiry, unit: &UnitId, clients: &[Client]) -> Option<Requester> {
     if clients.is_empty() {
         return None;
@@ -124,8 +127,8 @@ fn command_line(process: &ProcessSample) -> String {
     words::truncate(&words::shell_line(&args), COMMAND_LIMIT)
 }
 
-/// Returns an ancestor's command line without inline code and without the values of variables,
-/// which are where the ancestor may have been handed a secret.
+/// Returns an ancestor's command line without inline code, as after `sh -c`, and without the values
+/// of `NAME=value` words. Those are where the ancestor may have been handed a secret.
 fn redacted_command_line(ancestor: &ProcessSample) -> String {
     let mut args = ancestor.command.words();
     if args.contains(&b"-c".as_slice()) || program_source(&args) == ProgramSource::InlineCode {

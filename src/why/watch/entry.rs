@@ -1,7 +1,10 @@
-//! Writes the journal entry with which `watch` reports the end of a run.
+//! Writes the journal entry with which `unitscope watch` reports the end of a unit's run.
 //!
-//! The entry has a message for people and a record for `why`. Neither holds a command's arguments,
-//! which go to the store of command lines that only root can read.
+//! The entry has a message for people and a JSON record for `unitscope why`. An argument can be a
+//! password, so neither holds a command's arguments. Those go to a store that only root can read.
+//!
+//! A *stray* is an orphan, which no longer descends from its service's main process, or a leftover,
+//! which remains from an earlier run. The entry's message calls both kinds orphans.
 
 use std::time::Instant;
 
@@ -21,7 +24,8 @@ use crate::why::{SECOND, wording};
 const RECORD_LIMIT: usize = 150_000;
 /// The most characters in an entry's message.
 const MESSAGE_LIMIT: usize = 8000;
-/// An orphan or a leftover counts as a daemon once it is this old, in microseconds.
+/// A stray counts as a daemon once it is this old, in microseconds. The loss of a daemon is exempt
+/// from the rate limit, and its command line is among the last to be pruned.
 const DAEMON_AGE: u64 = 5 * SECOND;
 
 /// All that `watch` has learnt about the end of one run.
@@ -34,6 +38,7 @@ pub struct RunReport {
     pub main_exit: Option<(bool, i32)>,
     /// Whether a job was queued for the unit while the main process was still running.
     pub had_job: bool,
+    /// The user and the command that asked for that job, if the command was seen.
     pub requester: Option<Requester>,
 }
 
@@ -56,9 +61,9 @@ pub fn write(
     });
     let record = build_record(report, &lost_processes);
 
-    // Every timer's job and every login ends, and that alone is not worth an entry.
-    let has_lost_orphan = record.ended.iter().any(|process| process.is_stray);
-    if !run.is_daemon && record.requester.is_none() && !has_lost_orphan {
+    // Oneshot services and login sessions end all the time, and that alone is not worth an entry.
+    let has_lost_stray = record.ended.iter().any(|process| process.is_stray);
+    if !run.is_long_running_service && record.requester.is_none() && !has_lost_stray {
         return;
     }
     let summary = EntrySummary { had_job: report.had_job, has_lost_daemon };
@@ -67,6 +72,7 @@ pub fn write(
     };
 
     let message = message(report, &record.without_arguments(), held_back_count);
+    // The entry is still worth sending if the whole record cannot be stored.
     let stored = command_lines::save(&[record.to_json()], has_lost_daemon);
     let reference = stored
         .ok()
@@ -78,7 +84,7 @@ pub fn write(
 /// Returns the record for a run, with as many of its lost processes as fit.
 fn build_record(report: &RunReport, lost_processes: &[&ProcessRecord]) -> JournalRecord {
     let mut record = JournalRecord {
-        noticed_at: Some(report.ended_at),
+        ended_at: Some(report.ended_at),
         requester: report.requester.clone(),
         main_exit: report.main_exit,
         ..JournalRecord::default()

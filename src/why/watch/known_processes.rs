@@ -1,10 +1,11 @@
-//! Keeps a record of each running unit's main process, orphans and leftovers.
+//! Keeps, for `unitscope watch`, a record of each running unit's main process and strays.
+//!
+//! A *run* is one start of a unit, until its stop. A *stray* is an orphan, which no longer descends
+//! from its service's main process, or a leftover, which remains from an earlier run.
 //!
 //! A process cannot be read once a stop has ended it, so `watch` describes these processes while
 //! they live. Whenever a unit changes, a new sample of the unit replaces the known run. If the
 //! sample shows another run or none, the known run has ended and is handed back with its processes.
-//!
-//! A *stray* in this file is an orphan or a leftover.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -22,7 +23,8 @@ use crate::why::SECOND;
 const STARTUP_PERIOD: Duration = Duration::from_secs(120);
 /// An older process is due to be read again once in this many polls.
 const POLLS_PER_REREAD: u32 = 20;
-/// The most strays of one unit that are recorded besides the roots of their trees.
+/// The topmost stray of each process tree is always recorded. This is the most descendants of those
+/// strays that are recorded for one unit.
 const DESCENDANT_LIMIT: usize = 50;
 /// How many microseconds a process stays in its run after it has gone missing. Its exit may be the
 /// first sign of a stop that systemd has yet to announce.
@@ -35,7 +37,7 @@ pub struct EndedRun {
     pub noticed_at: u64,
     pub main_pid: Option<Pid>,
     /// Whether the unit is a service of any type but oneshot.
-    pub is_daemon: bool,
+    pub is_long_running_service: bool,
     /// The known processes, except those that had gone before the run began to end. Some may have
     /// survived. Those with a command to start them again come first.
     pub processes: Vec<ProcessRecord>,
@@ -54,7 +56,7 @@ struct KnownRun {
     id: RunId,
     main_pid: Option<Pid>,
     /// Whether the unit is a service of any type but oneshot.
-    is_daemon: bool,
+    is_long_running_service: bool,
     processes: Vec<KnownProcess>,
 }
 
@@ -86,7 +88,7 @@ pub struct KnownProcesses {
 
 impl KnownProcesses {
     /// Returns whether the unit was running when it was last sampled.
-    pub fn has_run(&self, unit: &UnitId) -> bool {
+    pub fn is_running(&self, unit: &UnitId) -> bool {
         self.runs.contains_key(unit)
     }
 
@@ -114,9 +116,10 @@ impl KnownProcesses {
 
     /// Samples the units that have changed, and returns the runs that have ended.
     pub fn update(&mut self, collector: &mut Collector) -> Vec<EndedRun> {
-        collector.ask(reach_user_managers);
+        collector.ask(connect_to_user_managers);
         let units = self.take_changed_units(collector);
         for unit in &units {
+            // Drop the cached properties, so that the sample reads them from systemd again.
             collector.host.forget_unit_facts(unit, Change::Refresh);
         }
         let samples: Vec<Option<UnitSample>> = collector
@@ -129,6 +132,7 @@ impl KnownProcesses {
         for (unit, sample) in units.into_iter().zip(samples) {
             let sample = match sample {
                 Some(sample) => sample,
+                // A user's manager that has exited will never answer, and its units are gone.
                 None if has_manager_exited(&collector.host, &unit) => UnitSample::default(),
                 None => {
                     // The manager has not answered, so the next update tries again.
@@ -162,16 +166,20 @@ impl KnownProcesses {
                 current_run.carry_over(host, previous_run, sample.is_stopping);
                 None
             }
-            previous_run => previous_run,
+            Some(previous_run) => {
+                Some(previous_run.into_ended(host, unit.clone(), sample.left_active_at))
+            }
+            None => None,
         };
-        self.runs.insert(unit.clone(), current_run);
-        Some(ended_run?.into_ended(host, unit, sample.left_active_at))
+        self.runs.insert(unit, current_run);
+        ended_run
     }
 }
 
 impl KnownRun {
-    /// Takes over from an earlier sample of the same run the processes that a stop may have ended:
-    /// all of them if the unit `is_stopping`, and else those that have only just gone missing.
+    /// Copies from an earlier sample of the same run the processes that a stop may have ended. If
+    /// the unit `is_stopping`, the earlier processes replace the new ones. Otherwise only those
+    /// that have just gone missing are added.
     fn carry_over(&mut self, host: &Host, earlier: Self, is_stopping: bool) {
         if is_stopping {
             // A stopping unit's workers are reparented, and would pass for orphans in a new sample.
@@ -192,6 +200,8 @@ impl KnownRun {
 
     /// Closes the run. `left_active_at` is when the unit's last stop began, on the monotonic clock.
     fn into_ended(self, host: &Host, unit: UnitId, left_active_at: Option<u64>) -> EndedRun {
+        // A time before this run's start belongs to an earlier stop. Without a usable time, the
+        // stop is taken to have begun `MISSING_GRACE` ago.
         let stop_began_at = left_active_at
             .filter(|at| *at >= self.id.started_at)
             .unwrap_or(host.clock.monotonic.saturating_sub(MISSING_GRACE));
@@ -206,14 +216,14 @@ impl KnownRun {
             unit,
             noticed_at: host.clock.real,
             main_pid: self.main_pid,
-            is_daemon: self.is_daemon,
+            is_long_running_service: self.is_long_running_service,
             processes,
         }
     }
 }
 
-/// An analysis that only makes the collector connect to the manager of each user.
-fn reach_user_managers(inquiry: &Inquiry) {
+/// Asks for each user's manager only so that the collector connects to it and lists its units.
+fn connect_to_user_managers(inquiry: &Inquiry) {
     inquiry.prefetch_user_managers();
 }
 
@@ -222,7 +232,8 @@ fn has_manager_exited(host: &Host, unit: &UnitId) -> bool {
     unit.manager.service().is_some_and(|service| host.members(&service).is_empty())
 }
 
-/// Returns the unit as it is now, or `None` if its manager has not answered.
+/// Returns the unit as it is now, or `None` if its manager has not answered. `known` is the run
+/// that the previous sample of the unit showed.
 fn sample_unit(inquiry: &Inquiry, unit: &UnitId, known: Option<&KnownRun>) -> Option<UnitSample> {
     if inquiry.manager(unit.manager)?.stale_since.is_some() {
         return None;
@@ -244,21 +255,22 @@ fn sample_unit(inquiry: &Inquiry, unit: &UnitId, known: Option<&KnownRun>) -> Op
     };
 
     let pids = pids_to_record(inquiry, unit);
-    let is_daemon = unit.kind() == UnitKind::Service
+    let is_long_running_service = unit.kind() == UnitKind::Service
         && inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon);
     let processes = pids
         .into_iter()
         .filter_map(|pid| ProcessRecord::capture(inquiry, pid))
         .map(|record| KnownProcess { record, missing_since: None })
         .collect();
-    sample.run = Some(KnownRun { id, main_pid: run.main, is_daemon, processes });
+    sample.run = Some(KnownRun { id, main_pid: run.main, is_long_running_service, processes });
     sample.is_stopping = state.active == ActiveState::Deactivating;
     sample.has_lost_main = state.sub == SubState::Exited
-        && known.is_some_and(|known| known.is_daemon && known.main_pid.is_some());
+        && known.is_some_and(|known| known.is_long_running_service && known.main_pid.is_some());
     Some(sample)
 }
 
-/// Returns the unit's main process and the roots of its trees of strays, and then the other strays.
+/// Returns the unit's main process and the topmost stray of each process tree, followed by as many
+/// descendants of those strays as the limit allows.
 fn pids_to_record(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     let tree = inquiry.tree(unit);
     let roots =

@@ -1,7 +1,9 @@
 //! `unitscope watch`: records in the journal what `why` cannot learn otherwise.
 //!
 //! systemd logs neither who asked for a job nor which processes its SIGTERM ended. `watch` runs as
-//! a service, notes both, and writes one entry when a run ends. It changes nothing on the host.
+//! a service, notes both, and writes one entry when a *run* (one start of a unit, until its stop)
+//! ends. It changes no unit and no process. An *orphan* is a process in a service's cgroup that no
+//! longer descends from the main process, such as a daemon started with nohup.
 //!
 //! This file has the main loop, which drives the `recorder`. The recorder gets each unit's main
 //! process and orphans from `known_processes`, and the command behind a job from `clients`. `entry`
@@ -24,15 +26,15 @@ use recorder::Recorder;
 /// The time between two polls of /proc. An orphan that has lived for 5 s must be known, and a poll
 /// can take a while.
 const POLL_INTERVAL: Duration = Duration::from_secs(3);
-/// Old command lines are removed once in this many polls, which is once an hour. They have to
-/// expire even while no new command lines are stored.
+/// The command lines that `watch` stores on disk are pruned once in this many polls, which is once
+/// an hour. They have to expire even while no new command lines are stored.
 const POLLS_PER_PRUNE: u32 = 1200;
-/// How long after a manager's signal the units are listed. A restart is a burst of signals, and one
-/// listing serves the whole burst.
+/// How long after a manager's D-Bus signal the units are listed. A restart causes a burst of
+/// signals, and one listing serves the whole burst.
 const LISTING_DELAY: Duration = Duration::from_millis(100);
 
-/// Records until a signal ends the process, and returns only if recording cannot begin. `print`
-/// gets each line for the operator.
+/// Records until the running unitscope process is killed. Returns only if recording cannot begin,
+/// with the error that says why. `print` gets each line for the operator.
 pub fn run(print: &dyn Fn(&str)) -> Refusal {
     let mut recorder = match connect() {
         Ok(collector) => Recorder::new(collector),
@@ -58,6 +60,8 @@ pub fn run(print: &dyn Fn(&str)) -> Refusal {
             next_poll = Instant::now() + POLL_INTERVAL;
             poll_count = poll_count.wrapping_add(1);
             recorder.poll_processes(poll_count);
+            // The remainder is 1 so that the very first poll prunes too. No room is needed for a
+            // new file, hence the 0 bytes.
             if poll_count % POLLS_PER_PRUNE == 1 {
                 command_lines::prune(0);
             }
@@ -85,6 +89,8 @@ fn connect() -> Result<Collector, Refusal> {
     if let Some(error) = system_manager.and_then(|manager| manager.failure()) {
         return Err(Refusal::new(ErrorCode::NoSystemd, format!("systemd: {error}")));
     }
+    // The collector queues D-Bus signals only from the first call on, so this call has no result
+    // and only starts the queue.
     collector.wait_for_signals(Duration::ZERO);
     Ok(collector)
 }

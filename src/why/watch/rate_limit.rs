@@ -1,5 +1,7 @@
-//! Limits the entries that `watch` writes a minute, so that a crash loop cannot fill the journal.
+//! Limits how many entries `unitscope watch` writes a minute, so that a crash loop cannot fill the
+//! journal.
 //!
+//! `watch` writes one entry for each *run* that ends, which is one start of a unit until its stop.
 //! Entries that are held back are counted, and the unit's next entry reports the count.
 
 use std::collections::BTreeMap;
@@ -21,8 +23,8 @@ const ENTRIES_PER_HOST: usize = 200;
 pub struct EntrySummary {
     /// Whether a job ended the run. Such entries are counted apart from those for crashes.
     pub had_job: bool,
-    /// Whether the entry names a lost daemon. Such an entry is never held back: a run has to last
-    /// for some seconds to have a daemon, so a tight loop cannot produce one.
+    /// Whether the run's end killed a lost daemon: an orphan or a leftover process that was some
+    /// seconds old. Such an entry is never held back, and a tight loop is too fast to produce one.
     pub has_lost_daemon: bool,
 }
 
@@ -30,7 +32,8 @@ pub struct EntrySummary {
 #[derive(Default)]
 pub struct RateLimit {
     period_start: Option<Instant>,
-    /// The number of entries written, by the unit's name and by whether a job ended the run.
+    /// The number of entries written, by the unit's name and by whether a job ended the run. A unit
+    /// whose entries were all held back is listed too, with 0.
     written: BTreeMap<(String, bool), usize>,
     /// The number of entries held back since the unit's last written entry, by the unit's name.
     held_back: BTreeMap<String, usize>,
@@ -57,8 +60,9 @@ impl RateLimit {
         Some(self.held_back.remove(&name).unwrap_or(0))
     }
 
-    /// Resets the counts. A unit that had no entry in the last period also loses its count of held
-    /// back entries, so that the map does not grow for ever.
+    /// Resets the counts of written entries. A unit with no entry in the last period, whether
+    /// written or held back, also loses its count in `held_back`, so that the map does not grow for
+    /// ever.
     fn start_period(&mut self, now: Instant) {
         self.period_start = Some(now);
         self.held_back.retain(|name, _| self.written.keys().any(|(active, _)| active == name));

@@ -1,8 +1,9 @@
-//! The state of `watch`, which joins the managers' signals with the runs that have ended.
+//! The state of `unitscope watch`, which writes a journal entry whenever a unit's run ends.
 //!
-//! A signal tells of a new job or of a main process's exit, and is noted for its unit. When the
-//! next listing of the units shows that the unit's run is over, those notes and the run's processes
-//! become a pending entry. The entry is written a moment later, with the processes that are gone.
+//! A *run* is one start of a unit, until its stop. A *signal* here is a D-Bus signal from a service
+//! manager. It tells of a new job or of a main process's exit, and is noted for its unit. When the
+//! next listing of the units shows that the run is over, those notes and the run's processes become
+//! a pending entry. The entry is written a moment later, with the processes that are gone by then.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -22,10 +23,10 @@ const POLLS_PER_FULL_SCAN: u32 = 40;
 /// How long an entry waits after the end of its run, so that the last SIGKILL can take effect.
 const ENTRY_DELAY: Duration = Duration::from_millis(200);
 
-/// The exit of a main process, as systemd signalled it.
+/// The exit of a main process, as systemd announced it.
 struct MainExit {
     was_killed: bool,
-    /// The signal's number if the process was killed, and else its exit status.
+    /// The number of the fatal Unix signal if the process was killed, and else its exit status.
     status: i32,
     /// The time of the exit, in microseconds since the epoch.
     exited_at: u64,
@@ -34,6 +35,7 @@ struct MainExit {
 /// What the signals have said about a unit's current run.
 #[derive(Default)]
 struct RunSignals {
+    /// Whether a job was queued for the unit while its main process was still running.
     has_job: bool,
     /// Who asked for the job, if the command was seen.
     requester: Option<Requester>,
@@ -80,7 +82,7 @@ impl Recorder {
                 ManagerSignal::JobQueued { unit } => {
                     // A job that is queued after the main process's exit comes from `Restart=`.
                     if let Some(unit) = UnitId::new(manager, &unit)
-                        && self.known_processes.has_run(&unit)
+                        && self.known_processes.is_running(&unit)
                         && !self.has_main_exited(&unit)
                     {
                         units_with_new_job.insert(unit);
@@ -108,7 +110,8 @@ impl Recorder {
 
     /// Notes that each of these units has a job. The first requester that is seen for a run stays.
     fn note_jobs(&mut self, units: BTreeSet<UnitId>) {
-        // A client can be gone within milliseconds, so the scan comes before any call to systemd.
+        // The `systemctl` that asked can be gone within milliseconds, so the scan of /proc comes
+        // before any call to systemd.
         let clients = clients::scan(&self.collector);
         let requesters: Vec<Option<Requester>> = self
             .collector
@@ -128,7 +131,8 @@ impl Recorder {
     /// Looks in /proc for processes that have come, gone or changed. `poll_count` is the number of
     /// polls so far, including this poll.
     pub fn poll_processes(&mut self, poll_count: u32) {
-        self.collector.notice_forks_and_exits(poll_count.is_multiple_of(POLLS_PER_FULL_SCAN));
+        let is_full_scan = poll_count.is_multiple_of(POLLS_PER_FULL_SCAN);
+        self.collector.notice_forks_and_exits(is_full_scan);
         self.known_processes.reread_due_processes(&mut self.collector, poll_count);
     }
 
@@ -165,7 +169,8 @@ impl Recorder {
         self.signals_by_unit.retain(|unit, _| {
             let state = host.unit(unit).and_then(|unit| unit.state.get());
             state.is_some_and(|state| {
-                state.has_job || (!state.active.is_up() && !state.has_stopped())
+                let is_changing_state = !state.active.is_up() && !state.has_stopped();
+                state.has_job || is_changing_state
             })
         });
     }

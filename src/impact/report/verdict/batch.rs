@@ -1,8 +1,12 @@
-//! The verdict on a batch of units, and the grade of each unit in the batch.
+//! The *verdict* (a short summary) on the forecast for a batch of units, and each unit's grade.
+//!
+//! A *forecast* is the simulation of an event such as a restart, and a *finding* is a warning in
+//! it. `--stale` selects the services that run replaced code, and *skips* those that cannot simply
+//! be restarted.
 
 use strum::Display;
 
-use super::forecast::has_open_outcomes;
+use super::forecast::has_uncertain_outcomes;
 use crate::forecast::comes_back::ComesBack;
 use crate::impact::batch::BatchForecast;
 use crate::impact::job::Forecast;
@@ -32,6 +36,7 @@ pub enum Grade {
 impl Grade {
     /// Returns the worst grade that applies to a forecast.
     pub fn new(forecast: &Forecast) -> Self {
+        // The worst severity sorts first.
         let worst_severity = forecast.findings.iter().map(|finding| finding.severity).min();
         let should_run = forecast.named.action.expects_unit_up();
         match (worst_severity, &forecast.named.comes_back) {
@@ -39,7 +44,7 @@ impl Grade {
             (Some(Severity::Warning), _) => Self::Warning,
             (_, ComesBack::No(_)) if should_run => Self::Down,
             (_, ComesBack::Unknown(_)) if should_run => Self::Unknown,
-            _ if has_open_outcomes(&forecast.effects) => Self::Unknown,
+            _ if has_uncertain_outcomes(&forecast.effects) => Self::Unknown,
             _ => Self::Ok,
         }
     }
@@ -49,8 +54,9 @@ impl Grade {
 ///
 /// `is_complete` says whether everything was read, and matters only if the batch is empty.
 pub fn batch_verdict(batch: &BatchForecast, is_complete: bool) -> String {
+    // The sentences for an empty batch are about `--stale`, which may find no unit.
     let verdict = if !batch.jobs.is_empty() {
-        count_units(batch)
+        describe_grades(batch)
     } else if !is_complete {
         "Which services run replaced code is not fully known.".into()
     } else if batch.skipped.is_empty() {
@@ -65,7 +71,7 @@ pub fn batch_verdict(batch: &BatchForecast, is_complete: bool) -> String {
 }
 
 /// Says how many units the batch has, and how many of those are graded worse than "ok".
-fn count_units(batch: &BatchForecast) -> String {
+fn describe_grades(batch: &BatchForecast) -> String {
     let grades = batch.jobs.iter().map(|(_, forecast)| Grade::new(forecast));
     let troubled = match grades.filter(|grade| *grade != Grade::Ok).count() {
         0 => "none needs a closer look".into(),

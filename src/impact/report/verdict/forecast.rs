@@ -1,7 +1,12 @@
-//! The verdict on one event, such as "Ends 3 processes of web and reaches 1 other unit."
+//! The *verdict* on one simulated event: a summary such as "Ends 3 processes of web and reaches 1
+//! other unit."
 //!
 //! The verdict is a list of clauses. The first says what ends, and each further consequence adds
 //! another. No clause is ever left out to make the verdict shorter.
+//!
+//! The *named* unit is the one in the operator's command. A *victim* is the topmost process of a
+//! tree that the event kills and that is worth saving, such as a daemon started with nohup. A
+//! process is *at risk* if it may end or break, but is not certain to.
 
 use crate::forecast::affected::Reach;
 use crate::forecast::comes_back::ComesBack;
@@ -21,6 +26,7 @@ pub fn forecast_verdict(host: &Host, forecast: &Forecast) -> String {
     let effects = &forecast.effects;
     let consequences = describe_consequences(host, forecast);
     let Some(caveat) = caveat(forecast) else {
+        // The text begins with an English verb, so its first byte is a whole letter.
         let (initial, rest) = consequences.split_at(1);
         return format!("{}{rest}.", initial.to_uppercase());
     };
@@ -34,10 +40,11 @@ pub fn forecast_verdict(host: &Host, forecast: &Forecast) -> String {
     }
 }
 
-/// Returns whether the forecast leaves in doubt which units stop, or the fate of a process.
+/// Returns whether the forecast leaves in doubt which units stop, or whether a process survives.
 ///
-/// A process that the stop asks to end, or a worker that a reload may replace, does not count.
-pub fn has_open_outcomes(effects: &Effects) -> bool {
+/// A process that the stop asks to end, or a worker that a reload may replace, does not count,
+/// because the operator expects such a process to go.
+pub fn has_uncertain_outcomes(effects: &Effects) -> bool {
     effects.affected.reach != Reach::Complete
         || effects.processes.all().iter().any(|outcome| {
             matches!(outcome.fate, Fate::AtRisk(..) | Fate::Unknown(_))
@@ -62,14 +69,15 @@ fn caveat(forecast: &Forecast) -> Option<String> {
 #[derive(Default)]
 struct FateCounts {
     dying: usize,
-    /// A unit's own processes that the stop asks to end, and that are not certain to obey.
+    /// The unit's main process and its workers, where the stop asks them to end but nothing forces
+    /// them to.
     asked_to_end: usize,
     /// Workers that a reload may replace.
     replaceable: usize,
     /// The processes at risk, other than those in the two counts above.
     at_risk: usize,
     unknown: usize,
-    /// The survivors, other than those that are moved out first.
+    /// The survivors, other than those that are first moved to another unit.
     left_running: usize,
 }
 
@@ -112,7 +120,7 @@ fn count_other_units(forecast: &Forecast) -> usize {
     if forecast.named.action == Action::Logout { 0 } else { forecast.effects.other_units().count() }
 }
 
-/// Returns the first clause for an event that ends orphans or leftovers which are worth saving.
+/// Returns the first clause for an event that has victims.
 fn ended_daemons_clause(host: &Host, forecast: &Forecast) -> String {
     let victims = &forecast.victims;
     if forecast.named.action == Action::Logout {
@@ -129,11 +137,12 @@ fn ended_daemons_clause(host: &Host, forecast: &Forecast) -> String {
     }
 }
 
-/// Returns the first clause for an event that ends no daemon which is worth saving.
+/// Returns the first clause for an event that has no victims.
 fn ended_processes_clause(forecast: &Forecast, counts: &FateCounts) -> String {
     let effects = &forecast.effects;
     let action = forecast.named.action;
     let name = forecast.named.unit.short_name();
+    // The unit is named only if no other unit stops, since the count covers all units.
     if counts.dying > 0 {
         let processes = words::count(counts.dying, "process", "processes");
         if action == Action::Logout {
@@ -160,10 +169,12 @@ fn further_clauses(host: &Host, forecast: &Forecast, counts: &FateCounts) -> Vec
     let has_victims = !forecast.victims.is_empty();
     let mut clauses = Vec::new();
 
+    // `unitscope protect` has arranged for these processes to be moved out before each stop.
     if !forecast.protected.is_empty() {
         let rescued = host.labels(&forecast.protected);
         clauses.push(format!("first rescues {rescued}, as it is protected"));
     }
+    // If nothing dies and there are no victims, the first clause has this count already.
     if counts.asked_to_end > 0 && (counts.dying > 0 || has_victims) {
         clauses.push(format!("asks {} more to end", counts.asked_to_end));
     }
@@ -190,6 +201,7 @@ fn further_clauses(host: &Host, forecast: &Forecast, counts: &FateCounts) -> Vec
     if counts.unknown > 0 {
         clauses.push(format!("leaves {} unknown", counts.unknown));
     }
+    // Survivors are not counted beside victims, nor for a reload that ends no process.
     let is_harmless_reload = forecast.named.action == Action::Reload && counts.dying == 0;
     if counts.left_running > 0 && !has_victims && !is_harmless_reload {
         clauses.push(format!("leaves {} running", counts.left_running));
@@ -214,7 +226,8 @@ fn stays_down_clause(forecast: &Forecast) -> Option<String> {
     Some(format!("{} will not come back", words::count(failing, "other unit", "other units")))
 }
 
-/// Says that the event may shut down the host or a user's manager, if it may.
+/// Says that the event may shut down the host or a user's manager, as FailureAction= can. Returns
+/// `None` if the event triggers no such action.
 fn shutdown_clause(effects: &Effects) -> Option<&'static str> {
     Some(match effects.host_actions.first()?.unit.manager {
         Manager::System => "may take the host down",

@@ -1,9 +1,10 @@
-//! The verdict of each kind of forecast: the short summary that the text and the JSON share.
+//! The *verdict* of each kind of forecast (a simulated event): the short summary that the text and
+//! the JSON share.
 
 mod batch;
 mod forecast;
 mod reboot;
 
 pub use batch::{Grade, batch_verdict};
-pub use forecast::{forecast_verdict, has_open_outcomes};
+pub use forecast::{forecast_verdict, has_uncertain_outcomes};
 pub use reboot::reboot_verdict;

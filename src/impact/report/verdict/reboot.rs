@@ -1,4 +1,7 @@
-//! The verdict on a reboot: what is lost, what is in doubt, what starts, and how long it waits.
+//! The *verdict* on a simulated reboot: a short summary of what is lost, what is in doubt, what
+//! starts, and how long the shutdown waits.
+//!
+//! A unit or a program that runs now is *lost* if the boot does not start it again.
 
 use crate::impact::reboot::RebootForecast;
 use crate::text::words;
@@ -26,7 +29,8 @@ pub fn reboot_verdict(reboot: &RebootForecast) -> String {
     sentences.join(" ")
 }
 
-/// Counts the units and programs that run now, and that the boot does not start again.
+/// Counts the lost units and programs. A program is a process tree that is no part of a service,
+/// and `lost_roots` has the topmost process of each.
 fn describe_losses(reboot: &RebootForecast) -> String {
     let mut losses = Vec::new();
     if !reboot.lost_units.is_empty() {
