@@ -22,7 +22,7 @@ impl LeftoverTrees {
             // This root was taken for a process of the current run by its start time alone. Its
             // INVOCATION_ID could show it to be a leftover, so the ID is asked for only to mark the
             // check as incomplete if reading fails. A lack of permission is excused.
-            inquiry.ignoring_forbidden(|| inquiry.invocation(orphan.pid));
+            inquiry.ignoring_permission_gaps(|| inquiry.invocation(orphan.pid));
         }
         let (by_design, unintended) = roots
             .into_iter()

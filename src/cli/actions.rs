@@ -25,7 +25,7 @@ use crate::actions::rescue::plan::MoveOptions;
 use crate::forecast::scenario::Action;
 use crate::host::{Manager, Pid, UnitId};
 use crate::query::{ErrorCode, Refusal};
-use crate::text::escape;
+use crate::text::escape_unprintable;
 
 /// Runs `move`, which rescues the processes `pids`. `without_descendants` is the flag `--only`.
 pub fn move_processes(
@@ -55,7 +55,8 @@ pub fn undo(
     let Some(scope) = UnitId::new(Manager::System, scope_name)
         .or_else(|| UnitId::new(Manager::System, &format!("{scope_name}.scope")))
     else {
-        let message = format!("'{}' is not a valid scope name", escape(scope_name.as_bytes()));
+        let message =
+            format!("'{}' is not a valid scope name", escape_unprintable(scope_name.as_bytes()));
         return Err(Refusal::new(ErrorCode::UnknownUnit, message));
     };
     execute(invocation, &Request::Undo { scope }, consent)

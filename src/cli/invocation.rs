@@ -19,7 +19,7 @@ use crate::query::{ErrorCode, Refusal, Unread, names};
 use crate::source::Source;
 use crate::store::snapshot;
 use crate::text::json::write as write_json;
-use crate::text::{Text, escape};
+use crate::text::{Text, escape_unprintable};
 
 /// One run of a command: the global options, and the host that those options select.
 pub struct Invocation<'a> {
@@ -122,7 +122,7 @@ pub fn is_standard_stream(path: &Path) -> bool {
 }
 
 fn unknown_user(user: &str) -> Refusal {
-    let user = escape(user.as_bytes());
+    let user = escape_unprintable(user.as_bytes());
     Refusal::new(
         ErrorCode::UnknownUser,
         format!("there is no user '{user}' in /etc/passwd; a UID works for any user"),

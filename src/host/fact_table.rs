@@ -21,7 +21,7 @@ use std::sync::Arc;
 use strum::{Display, EnumIter};
 
 use super::{
-    Clock, Fact, Leaders, Pid, ProcessId, ProcessKind, Run, Stat, State, UnitId, UnitKind,
+    Clock, Fact, MainAndControl, Pid, ProcessId, ProcessKind, Run, Stat, State, UnitId, UnitKind,
 };
 use crate::host;
 use crate::text::Text;
@@ -33,7 +33,7 @@ macro_rules! unit_facts {
             /// The current or last run: its main and control processes, start time and KillMode.
             run: Run(host::Run) "main process and KillMode", UntilMembersChange, always;
             /// MainPID and ControlPID alone, which are cheaper to read than the whole run.
-            leaders: Leaders(host::Leaders) "main process", UntilMembersChange, never;
+            main_and_control: MainAndControl(host::MainAndControl) "main process", UntilMembersChange, never;
             /// The signals, timeouts and commands with which the unit stops.
             stop_settings: StopSettings(host::StopSettings) "stop settings", UntilAnnounced, has_kill_mode;
             /// The unit's dependencies in both directions, and the settings that refuse a job.
@@ -232,9 +232,8 @@ impl Unit {
 
     /// Returns MainPID and ControlPID, whether they were read with the whole `run` or by
     /// themselves.
-    // RENAME known_main_and_control
-    pub fn known_leaders(&self) -> Option<Leaders> {
-        self.run.get().map(Run::leaders).or_else(|| self.leaders.get().copied())
+    pub fn known_main_and_control(&self) -> Option<MainAndControl> {
+        self.run.get().map(Run::main_and_control).or_else(|| self.main_and_control.get().copied())
     }
 }
 

@@ -82,8 +82,7 @@ pub struct Run {
     pub kill_mode: Option<KillMode>,
     /// Whether Type is known to be simple, exec, idle or oneshot. The start of such a service
     /// launches nothing beside the main process.
-    // RENAME start_launches_only_main
-    pub starts_only_main: bool,
+    pub start_launches_only_main: bool,
     /// InactiveExitTimestampMonotonic: when the run began.
     pub started_at: u64,
     /// InvocationID in hexadecimal, which systemd has from version 232.
@@ -92,17 +91,15 @@ pub struct Run {
 
 impl Run {
     /// Returns the run's main and control processes.
-    // RENAME main_and_control
-    pub fn leaders(&self) -> Leaders {
-        Leaders { main: self.main, control: self.control }
+    pub fn main_and_control(&self) -> MainAndControl {
+        MainAndControl { main: self.main, control: self.control }
     }
 }
 
 /// A unit's main and control processes. This part of a [`Run`] is needed of every service, because
 /// a main process may live in the cgroup of any other unit.
 #[derive(Clone, Copy, Debug, PartialEq)]
-// RENAME MainAndControl
-pub struct Leaders {
+pub struct MainAndControl {
     /// MainPID, or `None` if it is 0.
     pub main: Option<Pid>,
     /// ControlPID, or `None` if it is 0.

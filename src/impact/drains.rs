@@ -58,7 +58,7 @@ fn pipes_at_risk(inquiry: &Inquiry, event: &Event, what_if: &WhatIf) -> Vec<Pipe
     let writers = effects.processes.all().iter().filter(|outcome| {
         outcome.role.is_stray()
             || what_if.moved.contains(&outcome.pid)
-            || rescues::rescue_holding(inquiry, outcome.pid).is_some()
+            || rescues::undo_record_for_process(inquiry, outcome.pid).is_some()
     });
 
     let mut pipes = Vec::new();

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use crate::host::{LoginSession, Logins, Manager, Pid, UnitId};
 use crate::query::{ErrorCode, Inquiry, Refusal, detachment, logins};
-use crate::text::{escape, words};
+use crate::text::{escape_unprintable, words};
 
 /// Returns whether `systemd-logind.service` is running.
 pub fn is_logind_running(inquiry: &Inquiry) -> bool {
@@ -53,7 +53,7 @@ pub fn own_command_pids(inquiry: &Inquiry) -> FxHashSet<Pid> {
 /// nohup. A shell without job control leaves its nohup commands in that group too.
 fn is_in_pipeline_with(inquiry: &Inquiry, pid: Pid, own_pid: Pid) -> bool {
     let group = |pid| inquiry.host.stat(pid).map(|stat| stat.process_group);
-    group(pid) == group(own_pid) && !detachment::is_nohup_job(inquiry, pid)
+    group(pid) == group(own_pid) && !detachment::was_started_by_nohup(inquiry, pid)
 }
 
 /// Returns the scopes of the sessions that `--logout` means, or the error to show if there are
@@ -118,7 +118,7 @@ fn unknown_session(logins: &Logins, typed: Option<&str>) -> Refusal {
     let problem = match typed {
         Some(typed) => format!(
             "'{}' is neither a session nor a user who is logged in",
-            escape(typed.as_bytes())
+            escape_unprintable(typed.as_bytes())
         ),
         None => "this command runs in no login session; name a user or a session".to_owned(),
     };

@@ -127,9 +127,9 @@ fn roots_in_session(inquiry: &Inquiry, session: &UnitId) -> Vec<Pid> {
 fn is_server_in_session(inquiry: &Inquiry, pid: Pid) -> bool {
     inquiry.role(pid) == Role::Member
         && !logins::is_ssh_server(inquiry, pid)
-        && inquiry.ignoring_forbidden(|| inquiry.descriptors(pid)).is_some_and(|descriptors| {
-            descriptors.listeners.iter().any(|listener| listener.port.is_some())
-        })
+        && inquiry.ignoring_permission_gaps(|| inquiry.descriptors(pid)).is_some_and(
+            |descriptors| descriptors.listeners.iter().any(|listener| listener.port.is_some()),
+        )
 }
 
 /// Returns whether the process only provides a login, so that nobody would miss the process itself.

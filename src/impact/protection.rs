@@ -86,5 +86,5 @@ fn is_stopped_by_job(affected: &AffectedUnit) -> bool {
 /// Returns whether a descendant moves with its root: it is in the unit, and is not the main or
 /// control process of any unit.
 fn can_move(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
-    inquiry.tree(unit).get(pid).is_some() && inquiry.unit_led_by(pid).is_none()
+    inquiry.tree(unit).get(pid).is_some() && inquiry.unit_with_main_or_control(pid).is_none()
 }

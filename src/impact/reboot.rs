@@ -180,7 +180,7 @@ fn callers_processes(inquiry: &Inquiry) -> FxHashSet<Pid> {
     pids.retain(|pid| {
         inquiry.role(*pid) != Role::Main
             || inquiry
-                .unit_led_by(*pid)
+                .unit_with_main_or_control(*pid)
                 .and_then(|(unit, _)| inquiry.files(unit))
                 .is_some_and(UnitFiles::is_transient)
     });

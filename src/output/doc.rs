@@ -30,7 +30,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use super::finding::Severity;
 use crate::forecast::fate::FateKind;
 use crate::query::roles::Role;
-use crate::text::{escape, is_printable};
+use crate::text::{escape_unprintable, is_printable};
 
 /// The initial capacity of a span, in bytes. A typical row of `tree` fits, so that ten thousand
 /// rows are not each reallocated several times.
@@ -146,7 +146,7 @@ impl Line {
         let _ = write!(span, "{text}");
         if !is_printable(&span[start..]) {
             let raw = span.split_off(start);
-            span.push_str(&escape(raw.as_bytes()));
+            span.push_str(&escape_unprintable(raw.as_bytes()));
         }
         self
     }

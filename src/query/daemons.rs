@@ -94,7 +94,7 @@ fn daemon_kind(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> Option<Daem
     let pid = member.pid;
     // An SSH connection or a cron job ends by itself, a key agent is started again on demand, and
     // for a container its first process is listed in place of its monitor.
-    if program_behaviour::is_connection_or_job(inquiry, pid)
+    if program_behaviour::is_connection_or_scheduled_task(inquiry, pid)
         || program_behaviour::holds_no_work(inquiry, pid)
         || program_behaviour::is_container_monitor(inquiry, pid)
     {
@@ -109,7 +109,7 @@ fn daemon_kind(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> Option<Daem
     if member.depth == 0 && rescues::is_rescue_scope(inquiry, unit) {
         // The undo record lists the roots that were moved. Any other root in the scope has lost its
         // parent since the move.
-        let origins = &rescues::rescue_holding(inquiry, pid)?.origins;
+        let origins = &rescues::undo_record_for_process(inquiry, pid)?.origins;
         let was_moved = origins.iter().any(|origin| origin.root.pid == pid);
         return Some(if was_moved { DaemonKind::Rescued } else { DaemonKind::Orphan });
     }

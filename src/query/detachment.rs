@@ -67,8 +67,7 @@ fn further_signs_of_nohup(inquiry: &Inquiry, pid: Pid, stat: &Stat) -> Vec<&'sta
 
 /// Returns whether nohup started this very process, and not one of its ancestors. The process then
 /// ignores SIGHUP while its parent, usually the shell that the command was typed into, does not.
-// RENAME was_started_by_nohup
-pub fn is_nohup_job(inquiry: &Inquiry, pid: Pid) -> bool {
+pub fn was_started_by_nohup(inquiry: &Inquiry, pid: Pid) -> bool {
     let Some(stat) = inquiry.host.stat(pid) else {
         return false;
     };

@@ -12,7 +12,7 @@ use super::gap::{Gap, GapReason, GapSubject};
 use super::inquiry::Inquiry;
 use crate::host::{
     self, Behaviour, Boot, Fact, FileInfo, IpcOwners, JournalEntry, JournalExcerpt, JournalTopic,
-    Leaders, Logins, LogoutPolicy, Manager, ManagerInfo, Need, Pid, ProcessFact, ReadError,
+    Logins, LogoutPolicy, MainAndControl, Manager, ManagerInfo, Need, Pid, ProcessFact, ReadError,
     ResourceLimits, Run, Stat, State, Unit, UnitFact, UnitId,
 };
 use crate::text::Text;
@@ -126,13 +126,13 @@ impl<'h> Inquiry<'h> {
     /// Returns the unit's MainPID and ControlPID, for a loop over all units. The two are part of
     /// the unit's `run`, which is used if it has been read or the host is a snapshot. Otherwise
     /// only the two PIDs are asked for, which is cheaper.
-    pub(super) fn listed_main_and_control(&self, unit: &'h Unit) -> Option<Leaders> {
+    pub(super) fn listed_main_and_control(&self, unit: &'h Unit) -> Option<MainAndControl> {
         if unit.run.is_read() || !self.can_read {
             self.value_or_need(Some(&unit.run), || Need::Unit(UnitFact::Run, unit.id.clone()))
-                .map(Run::leaders)
+                .map(Run::main_and_control)
         } else {
-            self.value_or_need(Some(&unit.leaders), || {
-                Need::Unit(UnitFact::Leaders, unit.id.clone())
+            self.value_or_need(Some(&unit.main_and_control), || {
+                Need::Unit(UnitFact::MainAndControl, unit.id.clone())
             })
             .copied()
         }

@@ -76,8 +76,7 @@ pub enum GapReason {
 impl Gap {
     /// Returns whether the gap is about a process that the user who runs unitscope has no right to
     /// read.
-    // RENAME is_permission_gap
-    pub fn is_forbidden(&self) -> bool {
+    pub fn is_permission_gap(&self) -> bool {
         let is_about_process = matches!(
             self.subject,
             GapSubject::Fact(Need::Process(..)) | GapSubject::Stat(_) | GapSubject::SocketPeers(_)
@@ -96,7 +95,7 @@ impl Gap {
             self.subject,
             GapSubject::Fact(Need::Unit(UnitFact::RecentStarts, _) | Need::Journal(_))
         );
-        !self.is_forbidden() && !is_about_journal
+        !self.is_permission_gap() && !is_about_journal
     }
 
     /// Returns what is unknown in words, such as "dependencies of a.service".

@@ -42,7 +42,7 @@ impl GapLog {
     pub fn record(&mut self, gap: &Gap) {
         let is_ignored = match self.policy {
             GapPolicy::RecordAll => false,
-            GapPolicy::IgnorePermissionGaps => gap.is_forbidden(),
+            GapPolicy::IgnorePermissionGaps => gap.is_permission_gap(),
             GapPolicy::IgnoreAll => true,
         };
         if is_ignored {

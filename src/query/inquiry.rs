@@ -208,8 +208,7 @@ impl Inquiry<'_> {
 
     /// Runs `analysis` for evidence that an ordinary user has to do without. A process that the
     /// user has no right to read is no gap, while any other failure still is.
-    // RENAME ignoring_permission_gaps
-    pub fn ignoring_forbidden<T>(&self, analysis: impl FnOnce() -> T) -> T {
+    pub fn ignoring_permission_gaps<T>(&self, analysis: impl FnOnce() -> T) -> T {
         // Inside `ignoring_gaps`, every gap must stay ignored.
         let policy = match self.gap_log.borrow().policy {
             GapPolicy::IgnoreAll => GapPolicy::IgnoreAll,

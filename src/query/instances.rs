@@ -35,7 +35,7 @@ pub fn running_elsewhere(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     let mut copies = candidates(inquiry, exec);
     copies.retain(|pid| {
         inquiry.host.members(unit).binary_search(pid).is_err()
-            && inquiry.ignoring_forbidden(|| is_copy_of_service(inquiry, *pid, unit, exec))
+            && inquiry.ignoring_permission_gaps(|| is_copy_of_service(inquiry, *pid, unit, exec))
     });
     let is_copy = |pid: Pid| copies.binary_search(&pid).is_ok();
     let pids = copies.iter().copied();
@@ -55,7 +55,7 @@ fn candidates(inquiry: &Inquiry, exec: &Exec) -> Vec<Pid> {
     let comms = [program, script].map(|name| &name[..name.len().min(COMM_LIMIT)]);
 
     // A process whose stat could not be read might have any name, so the answer is then incomplete.
-    inquiry.ignoring_forbidden(|| inquiry.require_every_stat());
+    inquiry.ignoring_permission_gaps(|| inquiry.require_every_stat());
     inquiry
         .host
         .pids_named(|comm| comms.contains(&comm.bytes()) || is_interpreter_binary(comm.bytes()))

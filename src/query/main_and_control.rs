@@ -10,15 +10,14 @@ use rustc_hash::FxBuildHasher;
 
 use super::inquiry::Inquiry;
 use super::roles::{MainAndControlIndex, Role};
-use crate::host::{Host, Leaders, Manager, Pid, Run, UnitId, UnitKind};
+use crate::host::{Host, MainAndControl, Manager, Pid, Run, UnitId, UnitKind};
 
 impl<'h> Inquiry<'h> {
     /// Returns the unit whose main or control process this is, with the process's role there.
     ///
     /// Only PID 1 and the manager of the process's own cgroup are believed, so a user's manager has
     /// no say about a process in a system unit.
-    // RENAME unit_with_main_or_control
-    pub fn unit_led_by(&self, pid: Pid) -> Option<(&'h UnitId, Role)> {
+    pub fn unit_with_main_or_control(&self, pid: Pid) -> Option<(&'h UnitId, Role)> {
         let manager = self.host.process(pid)?.unit.manager;
         let in_system = self.service_naming(Manager::System, pid);
         if in_system.is_some() || manager == Manager::System {
@@ -37,21 +36,19 @@ impl<'h> Inquiry<'h> {
     }
 
     /// Returns the main and control processes of the unit's run that are alive, with their roles.
-    // RENAME live_main_and_control
-    pub fn live_leaders(
+    pub fn live_main_and_control(
         &self,
         unit: &UnitId,
         run: &Run,
     ) -> impl Iterator<Item = (Pid, Role)> + use<'h> {
         let host = self.host;
         let manager = unit.manager;
-        with_roles(run.leaders()).filter(move |(pid, _)| is_credible(host, manager, *pid))
+        with_roles(run.main_and_control()).filter(move |(pid, _)| is_credible(host, manager, *pid))
     }
 
     /// Returns the units whose cgroups hold the main or control process of another unit. A unit may
     /// be listed more than once.
-    // RENAME units_holding_foreign_main_or_control
-    pub fn units_holding_foreign_leaders(&self) -> Vec<&'h UnitId> {
+    pub fn units_holding_foreign_main_or_control(&self) -> Vec<&'h UnitId> {
         let mut units = Vec::new();
         for manager in self.host.managers.keys() {
             for (pid, (naming_unit, _)) in self.main_and_control_index(*manager).iter() {
@@ -96,7 +93,7 @@ fn build_index<'h>(inquiry: &Inquiry<'h>, manager: Manager) -> MainAndControlInd
     index
 }
 
-fn with_roles(pids: Leaders) -> impl Iterator<Item = (Pid, Role)> {
+fn with_roles(pids: MainAndControl) -> impl Iterator<Item = (Pid, Role)> {
     let slots = [(pids.main, Role::Main), (pids.control, Role::Control)];
     slots.into_iter().filter_map(|(pid, role)| Some((pid?, role)))
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::inquiry::Inquiry;
 use super::refusal::{ErrorCode, Refusal};
 use crate::host::{ActiveState, LoadState, Manager, State, UnitId, UnitKind};
-use crate::text::{escape, words};
+use crate::text::{escape_unprintable, words};
 
 /// How many similar names an error suggests.
 const MAX_SUGGESTIONS: usize = 3;
@@ -23,7 +23,7 @@ pub fn is_pattern(typed: &str) -> bool {
 /// Returns the unit that a typed name stands for, following an alias.
 pub fn resolve(inquiry: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Refusal> {
     let Some(name) = UnitId::from_argument(manager, typed) else {
-        let typed = escape(typed.as_bytes());
+        let typed = escape_unprintable(typed.as_bytes());
         return Err(unknown_unit(format!("'{typed}' is not a valid unit name")));
     };
     if name.is_template() {
@@ -163,7 +163,7 @@ fn resolve_pattern(
     manager: Manager,
     typed: &str,
 ) -> Result<Vec<UnitId>, Refusal> {
-    let subject = format!("the pattern '{}'", escape(typed.as_bytes()));
+    let subject = format!("the pattern '{}'", escape_unprintable(typed.as_bytes()));
     let pattern = glob::Pattern::new(typed)
         .map_err(|error| unknown_unit(format!("{subject} is not valid: {}", error.msg)))?;
     if inquiry.manager(manager).is_none() {

@@ -45,7 +45,7 @@ pub(super) fn is_helper(
 ) -> bool {
     // The match below would give the same answer, but only after some twenty stop settings had been
     // read for every unit that has an orphan.
-    if run.starts_only_main {
+    if run.start_launches_only_main {
         return false;
     }
     let Some(settings) = inquiry.stop_settings(unit) else {
@@ -143,7 +143,7 @@ pub(super) fn has_detached(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
     !ancestors.iter().any(|ancestor| program_behaviour::detaches_by_design(inquiry, *ancestor))
         && runs_another_program(inquiry, unit, pid, &ancestors)
         && inquiry
-            .ignoring_forbidden(|| inquiry.launch(pid))
+            .ignoring_permission_gaps(|| inquiry.launch(pid))
             .is_none_or(|launch| !launch.is_fork_without_exec && !launch.is_in_container())
 }
 
@@ -163,7 +163,7 @@ fn runs_another_program(inquiry: &Inquiry, unit: &UnitId, pid: Pid, others: &[Pi
         return false;
     }
     // The names differ, so the executables are compared too, as far as the user may read them.
-    inquiry.ignoring_forbidden(|| {
+    inquiry.ignoring_permission_gaps(|| {
         let identity = programs::identity(inquiry, pid);
         let mut exec_start = inquiry.start(unit).into_iter().flat_map(|start| &start.exec_start);
         let is_shared = identity.is_some()

@@ -10,7 +10,7 @@ use crate::text::contains;
 pub fn running_package_managers(inquiry: &Inquiry) -> Vec<Pid> {
     // A process whose stat could not be read might have any name. That makes the answer incomplete,
     // unless the user merely lacks the right to read the process.
-    inquiry.ignoring_forbidden(|| inquiry.require_every_stat());
+    inquiry.ignoring_permission_gaps(|| inquiry.require_every_stat());
     let mut pids = inquiry.host.pids_named(|name| {
         PACKAGE_MANAGERS.contains(name.bytes()) || is_interpreter_binary(name.bytes())
     });
@@ -29,7 +29,7 @@ pub fn is_package_manager(inquiry: &Inquiry, pid: Pid) -> bool {
     }
     // Once the command line has been read, `program` names the script and not its interpreter.
     is_interpreter_binary(stat.name.bytes())
-        && inquiry.ignoring_forbidden(|| inquiry.command(pid)).is_some()
+        && inquiry.ignoring_permission_gaps(|| inquiry.command(pid)).is_some()
         && is_package_manager_name(inquiry, pid, inquiry.host.program(pid).as_str())
 }
 

@@ -40,8 +40,7 @@ impl Inquiry<'_> {
 
     /// Returns the processes' labels as a list in English, for a sentence that should name each
     /// process. Only a list of more than twelve is shortened.
-    // RENAME long_label_list
-    pub fn all_labels(&self, pids: &[Pid]) -> String {
+    pub fn long_label_list(&self, pids: &[Pid]) -> String {
         const MAX_LABELS: usize = 12;
         let mut labels: Vec<String> =
             pids.iter().take(MAX_LABELS).map(|pid| self.label(*pid)).collect();

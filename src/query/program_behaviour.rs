@@ -89,8 +89,7 @@ pub fn survives_by_design(inquiry: &Inquiry, pid: Pid) -> Option<&'static str> {
 }
 
 /// Returns whether the process serves one SSH connection, cron job or at job.
-// RENAME is_connection_or_scheduled_task
-pub fn is_connection_or_job(inquiry: &Inquiry, pid: Pid) -> bool {
+pub fn is_connection_or_scheduled_task(inquiry: &Inquiry, pid: Pid) -> bool {
     behaviours(inquiry, pid).any(|behaviour| matches!(behaviour, KnownBehaviour::OutlivesAsTask(_)))
 }
 

@@ -113,7 +113,7 @@ pub fn runs_command(inquiry: &Inquiry, pid: Pid, exec: &Exec) -> bool {
 ///
 /// A process that the user has no right to read gives `false`, and leaves the answer complete.
 pub fn runs_binary(inquiry: &Inquiry, pid: Pid, exec: &Exec) -> bool {
-    inquiry.ignoring_forbidden(|| {
+    inquiry.ignoring_permission_gaps(|| {
         inquiry.executable(pid).is_some_and(|executable| executable.script.is_none())
             && runs_command(inquiry, pid, exec)
     })

@@ -26,8 +26,7 @@ const TIMER_SLACK: Duration = Duration::from_secs(3);
 pub struct StopPhase {
     /// Whether the stop has reached ExecStopPost= or the `final-` states after it. This is always
     /// true of a scope, which has only one round of signals.
-    // RENAME has_reached_stop_post
-    pub is_final: bool,
+    pub has_reached_stop_post: bool,
     /// What systemd is waiting for in this state.
     pub wait: Wait,
 }
@@ -43,7 +42,7 @@ impl StopPhase {
             _ => Wait::ForCommand,
         };
         let is_final = name == "stop-post" || name.starts_with("final-") || kind == UnitKind::Scope;
-        Self { is_final, wait }
+        Self { has_reached_stop_post: is_final, wait }
     }
 }
 
@@ -198,7 +197,7 @@ fn awaited_processes(inquiry: &Inquiry, unit: &UnitId, stop: Option<StopUnderWay
     let Some(run) = inquiry.run(unit) else {
         return Vec::new();
     };
-    let main_and_control: Vec<(Pid, Role)> = inquiry.live_leaders(unit, run).collect();
+    let main_and_control: Vec<(Pid, Role)> = inquiry.live_main_and_control(unit, run).collect();
     let wait = stop.map_or(Wait::ForCommand, |stop| stop.phase.wait);
     if wait == Wait::ForCommand
         && let Some((control, _)) = main_and_control.iter().find(|(_, role)| *role == Role::Control)

@@ -78,8 +78,7 @@ pub fn is_rescue_scope(inquiry: &Inquiry, scope: &UnitId) -> bool {
 }
 
 /// Returns the undo record of the scope that the process is in, if a rescue made that scope.
-// RENAME undo_record_for_process
-pub fn rescue_holding<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Option<&'h Rescue> {
+pub fn undo_record_for_process<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Option<&'h Rescue> {
     current_record(inquiry, &inquiry.host.process(pid)?.unit)
 }
 

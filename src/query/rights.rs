@@ -53,7 +53,7 @@ fn capability_names(bits: u64) -> String {
 /// Returns the units that the process may have been started in: the origins of its scope if
 /// unitscope has rescued it, and otherwise the unit that it is in.
 pub fn original_units<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Vec<&'h UnitId> {
-    match rescues::rescue_holding(inquiry, pid) {
+    match rescues::undo_record_for_process(inquiry, pid) {
         Some(rescue) => rescue.origins.iter().map(|origin| &origin.unit).collect(),
         None => inquiry.host.process(pid).map(|process| &process.unit).into_iter().collect(),
     }
@@ -86,7 +86,7 @@ pub fn lost_restrictions(inquiry: &Inquiry, pid: Pid, launch: &Launch, uid: u32)
         Some(process) => protection::enclosing_units(inquiry, &process.unit),
         None => Vec::new(),
     };
-    let rescue = rescues::rescue_holding(inquiry, pid);
+    let rescue = rescues::undo_record_for_process(inquiry, pid);
 
     let mut lost: Vec<&Text> = Vec::new();
     for limits in enclosing_units.iter().filter_map(|unit| inquiry.limits(unit)) {

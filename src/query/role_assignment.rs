@@ -53,7 +53,7 @@ fn build_tree(inquiry: &Inquiry, unit: &UnitId) -> ProcessTree {
 
     let run = inquiry.run(unit);
     let main_and_control: Vec<_> =
-        run.into_iter().flat_map(|run| inquiry.live_leaders(unit, run)).collect();
+        run.into_iter().flat_map(|run| inquiry.live_main_and_control(unit, run)).collect();
     pids.extend(main_and_control.iter().map(|(pid, _)| *pid));
     pids.sort_unstable();
     pids.dedup();
@@ -108,7 +108,7 @@ impl RoleRules<'_, '_> {
     fn main_or_control_role(&self, pid: Pid) -> Option<Role> {
         match self.main_and_control.iter().find(|(named, _)| *named == pid) {
             Some((_, role)) => Some(*role),
-            None => self.inquiry.unit_led_by(pid).map(|(_, role)| role),
+            None => self.inquiry.unit_with_main_or_control(pid).map(|(_, role)| role),
         }
     }
 
@@ -150,7 +150,7 @@ impl RoleRules<'_, '_> {
             (role, RoleEvidence::NamedBySystemd)
         } else if self.is_login
             && inherited_role == Role::Member
-            && detachment::is_nohup_job(self.inquiry, pid)
+            && detachment::was_started_by_nohup(self.inquiry, pid)
         {
             (Role::Orphan, RoleEvidence::StartedByNohup)
         } else if inherited_role.is_part_of_run()
@@ -190,7 +190,7 @@ impl RoleRules<'_, '_> {
         // run, so a failed read makes the answer incomplete. Otherwise the start time can stand in
         // for it.
         let invocation = if main.is_none() && !is_older {
-            inquiry.ignoring_forbidden(|| inquiry.invocation(pid))
+            inquiry.ignoring_permission_gaps(|| inquiry.invocation(pid))
         } else {
             inquiry.ignoring_gaps(|| inquiry.invocation(pid))
         };

@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use super::own_entry::IDENTIFIER;
-use crate::text::escape;
+use crate::text::escape_unprintable;
 
 const NATIVE_SOCKET: &str = "/run/systemd/journal/socket";
 const STREAM_SOCKET: &str = "/run/systemd/journal/stdout";
@@ -27,7 +27,7 @@ pub fn encode(fields: &[(&str, String)]) -> String {
     let mut entry = format!("PRIORITY=5\nSYSLOG_IDENTIFIER={IDENTIFIER}\n");
     for (name, value) in fields.iter().filter(|(_, value)| !value.is_empty()) {
         // The value is escaped because a newline in it would begin another field.
-        entry.extend([name, "=", &escape(value.as_bytes()), "\n"]);
+        entry.extend([name, "=", &escape_unprintable(value.as_bytes()), "\n"]);
     }
     entry
 }

@@ -27,7 +27,7 @@ use zbus::message::{PrimaryHeader, Type};
 
 use super::error::BusError;
 use super::signals::{ChangeSignal, ManagerSignal};
-use crate::text::escape;
+use crate::text::escape_unprintable;
 
 /// The most calls that await a reply at once. dbus-daemon fails a client's calls beyond 128.
 const PENDING_LIMIT: usize = 100;
@@ -288,7 +288,7 @@ impl Bus {
                     let name = header.error_name().map(ToString::to_string).unwrap_or_default();
                     let body = message.body();
                     let text = body.deserialize::<&str>().unwrap_or(&name);
-                    let message = escape(text.as_bytes()).into_owned();
+                    let message = escape_unprintable(text.as_bytes()).into_owned();
                     on_reply(serial, Err(BusError::Refused { name, message }));
                 }
                 (Type::Signal, _) => self.queue_signal(&message),

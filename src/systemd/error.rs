@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use crate::host::ReadError;
-use crate::text::{Text, escape};
+use crate::text::{Text, escape_unprintable};
 
 /// The endings of the D-Bus error names that come from the bus and not from systemd.
 const BUS_ERROR_SUFFIXES: [&str; 6] =
@@ -91,6 +91,6 @@ impl From<rustix::io::Errno> for BusError {
 
 impl From<zbus::Error> for BusError {
     fn from(error: zbus::Error) -> Self {
-        Self::Protocol(escape(error.to_string().as_bytes()).into_owned())
+        Self::Protocol(escape_unprintable(error.to_string().as_bytes()).into_owned())
     }
 }

@@ -10,7 +10,7 @@ use zbus::{Message, ObjectPath, Variant};
 use super::object_paths::unit_name;
 use super::properties::{CLD_EXITED, Value};
 use crate::host::Pid;
-use crate::text::escape;
+use crate::text::escape_unprintable;
 
 /// A signal that says that something has changed in the manager.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,7 +40,7 @@ impl ChangeSignal {
                 let body = signal.body();
                 let (_, path, _, result): (u32, ObjectPath, &str, &str) =
                     body.deserialize().ok()?;
-                let result = escape(result.as_bytes()).into_owned();
+                let result = escape_unprintable(result.as_bytes()).into_owned();
                 Some(Self::JobRemoved { path: path.to_string(), result })
             }
             _ => None,

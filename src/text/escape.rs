@@ -45,7 +45,7 @@ impl Text {
 
 impl fmt::Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&escape(&self.0))
+        f.pad(&escape_unprintable(&self.0))
     }
 }
 
@@ -103,8 +103,7 @@ pub fn is_printable(text: &str) -> bool {
 
 /// Returns the bytes as one line of printable text, with backslash escapes for unprintable
 /// characters and invalid UTF-8. The result is borrowed exactly when nothing needed an escape.
-// RENAME escape_unprintable
-pub fn escape(bytes: &[u8]) -> Cow<'_, str> {
+pub fn escape_unprintable(bytes: &[u8]) -> Cow<'_, str> {
     if let Ok(text) = str::from_utf8(bytes)
         && is_printable(text)
     {
@@ -152,7 +151,7 @@ fn decode(bytes: &[u8], write_character: impl Fn(&mut String, char) -> fmt::Resu
 /// Quotes the bytes as one word for a shell, so that the word is safe both to print and to paste.
 pub fn shell_word(bytes: &[u8]) -> String {
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"%+,-./:=@_".contains(byte);
-    match escape(bytes) {
+    match escape_unprintable(bytes) {
         // A borrowed result means that every character is printable.
         Cow::Borrowed(text) if !bytes.is_empty() && bytes.iter().all(is_plain) => text.to_owned(),
         Cow::Borrowed(text) => format!("'{}'", text.replace('\'', "'\\''")),

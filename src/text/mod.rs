@@ -11,6 +11,6 @@ pub mod time;
 pub mod words;
 
 pub use escape::{
-    Text, contains, escape, escape_invalid_utf8, file_name, hex_escape_except, io_error_text,
-    is_printable, is_unprintable, shell_word,
+    Text, contains, escape_invalid_utf8, escape_unprintable, file_name, hex_escape_except,
+    io_error_text, is_printable, is_unprintable, shell_word,
 };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::host::program::{ProgramSource, program_source};
 use crate::host::{Host, Pid, Stat};
-use crate::text::{escape, file_name, words};
+use crate::text::{escape_unprintable, file_name, words};
 
 /// A process that is deeper in its tree than this is indented no further.
 const MAX_INDENT_DEPTH: u32 = 8;
@@ -101,7 +101,7 @@ pub fn command_line(host: &Host, pid: Pid, limit: usize) -> String {
             let bytes = command.raw.bytes().iter().take((limit + 1) * MAX_CHARACTER_BYTES);
             // /proc separates the arguments with NUL bytes.
             let spaced: Vec<u8> = bytes.map(|byte| if *byte == 0 { b' ' } else { *byte }).collect();
-            words::truncate(&escape(spaced.trim_ascii_end()), limit)
+            words::truncate(&escape_unprintable(spaced.trim_ascii_end()), limit)
         }
         Some(Err(why)) => format!("[{}] (unknown: {why})", host.program(pid)),
         _ => format!("[{}]", host.program(pid)),
@@ -124,9 +124,9 @@ pub fn short_command_line(host: &Host, pid: Pid, limit: usize) -> String {
     let executable = arguments.first().copied().unwrap_or_default();
     let executable_name = file_name(executable);
     if matches!(program_source(&arguments), ProgramSource::Script(_) | ProgramSource::Module(_)) {
-        return format!("{} ({})", host.name(pid), escape(executable_name));
+        return format!("{} ({})", host.name(pid), escape_unprintable(executable_name));
     }
-    let directory = escape(&executable[..executable.len() - executable_name.len()]);
+    let directory = escape_unprintable(&executable[..executable.len() - executable_name.len()]);
     full_line.strip_prefix(&*directory).unwrap_or(&full_line).to_owned()
 }
 

@@ -4,7 +4,7 @@
 use proptest::prelude::*;
 use unitscope::host::program::program_name;
 use unitscope::host::{CommandLine, Manager, UnitId};
-use unitscope::text::{escape, is_unprintable, shell_word};
+use unitscope::text::{escape_unprintable, is_unprintable, shell_word};
 
 /// Returns the name of the program of a process with this `comm` and command line. In `line`, a `|`
 /// stands for the NUL byte that ends an argument.
@@ -61,7 +61,7 @@ proptest! {
         bytes in prop::collection::vec(any::<u8>(), 0..40),
         text in "\\PC*[\u{202e}\u{9b}\n]",
     ) {
-        prop_assert!(!escape(&[&bytes[..], text.as_bytes()].concat()).contains(is_unprintable));
+        prop_assert!(!escape_unprintable(&[&bytes[..], text.as_bytes()].concat()).contains(is_unprintable));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Escapes words, paths and comments for a unit file. The text comes from a running process, which
 //! may be hostile, so no line break or quote in it may start a directive of its own.
 
-use crate::text::{escape, hex_escape_except, words};
+use crate::text::{escape_unprintable, hex_escape_except, words};
 
 const MAX_COMMENT_LENGTH: usize = 2000;
 
@@ -14,8 +14,8 @@ pub fn is_plain(word: &[u8]) -> bool {
 /// become `\xNN`. `%` is doubled, because systemd expands specifiers after unquoting.
 pub fn quote(bytes: &[u8]) -> String {
     if !bytes.is_empty() && is_plain(bytes) {
-        // A plain word is ASCII, so `escape` only turns it into a string.
-        return escape(bytes).into_owned();
+        // A plain word is ASCII, so `escape_unprintable` only turns it into a string.
+        return escape_unprintable(bytes).into_owned();
     }
     let escaped =
         hex_escape_except(bytes, |byte| (b' '..=b'~').contains(byte) && !b"\"\\".contains(byte));
@@ -35,15 +35,15 @@ pub fn quote_argument(bytes: &[u8]) -> String {
 pub fn is_expressible_path(path: &[u8]) -> bool {
     path.starts_with(b"/")
         && path.trim_ascii() == path
-        // `escape` changes control characters and invalid UTF-8.
-        && escape(path).as_bytes() == path
+        // `escape_unprintable` changes control characters and invalid UTF-8.
+        && escape_unprintable(path).as_bytes() == path
         && !path.iter().any(|byte| b"\"'\\".contains(byte))
 }
 
 /// Returns a sentence as a comment line. The line always ends in a full stop, because old versions
 /// of systemd continue a comment that ends in a backslash.
 pub fn comment(sentence: &str) -> String {
-    format!("# {}.", words::truncate(&escape(sentence.as_bytes()), MAX_COMMENT_LENGTH))
+    format!("# {}.", words::truncate(&escape_unprintable(sentence.as_bytes()), MAX_COMMENT_LENGTH))
 }
 
 #[cfg(test)]

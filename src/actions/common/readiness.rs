@@ -123,7 +123,7 @@ impl RunContents {
         for pid in pids.iter().copied() {
             // Asking has the descriptors read, which `listening_ports` needs. Without root, the
             // ports of another user's process are simply not seen.
-            inquiry.ignoring_forbidden(|| inquiry.descriptors(pid));
+            inquiry.ignoring_permission_gaps(|| inquiry.descriptors(pid));
             ports.extend(inquiry.host.listening_ports(pid));
         }
         ports.sort_unstable();

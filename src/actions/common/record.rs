@@ -15,7 +15,7 @@ use super::spawn;
 use crate::host::{Machine, Pid, UnitId};
 use crate::output::finding::{Code, Finding};
 use crate::store::journal::{encode, send};
-use crate::text::{escape, words};
+use crate::text::{escape_unprintable, words};
 
 /// How many PIDs UNITSCOPE_PIDS lists. The limit keeps an entry within one datagram.
 const MAX_PIDS_IN_FIELD: usize = 5000;
@@ -86,7 +86,7 @@ fn describe_user(machine: &Machine) -> String {
     let user = machine.user_name(machine.reader_uid);
     match std::env::var_os("SUDO_USER").filter(|name| !name.is_empty()) {
         Some(name) => {
-            let name = words::truncate(&escape(name.as_bytes()), MAX_SUDO_USER_LENGTH);
+            let name = words::truncate(&escape_unprintable(name.as_bytes()), MAX_SUDO_USER_LENGTH);
             format!("{user} (SUDO_USER={name})")
         }
         None => user,

@@ -16,7 +16,7 @@ use crate::host::{Exec, Signal, UnitId};
 use crate::impact::findings::cannot_start::CANNOT_START;
 use crate::query::{ErrorCode, Refusal};
 use crate::systemd::{BusError, JobState, RequestedJob, TestUnit};
-use crate::text::{escape, io_error_text, words};
+use crate::text::{escape_unprintable, io_error_text, words};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// How many bytes from the end of a test's output are kept.
@@ -156,7 +156,7 @@ fn quote_end(output: &[u8]) -> String {
         .split(|byte| *byte == b'\n')
         .map(<[u8]>::trim_ascii)
         .filter(|line| !line.is_empty())
-        .map(|line| words::truncate(&escape(line), MAX_LINE_LENGTH))
+        .map(|line| words::truncate(&escape_unprintable(line), MAX_LINE_LENGTH))
         .collect();
     if lines.is_empty() {
         return String::new();

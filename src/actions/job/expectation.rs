@@ -215,7 +215,7 @@ fn current_requirements(inquiry: &Inquiry, forecast: &Forecast, unit: &UnitId) -
         let is_top = member.depth == 0;
         // Asking has the descriptors read, which `listening_ports` needs. Without root, the ports
         // of another user's process are simply not seen.
-        inquiry.ignoring_forbidden(|| inquiry.descriptors(member.pid));
+        inquiry.ignoring_permission_gaps(|| inquiry.descriptors(member.pid));
         // A worker's ephemeral port was opened for one task, and need not come back.
         let held = inquiry.host.listening_ports(member.pid).into_iter();
         ports.extend(held.filter(|port| is_top || *port < FIRST_EPHEMERAL_PORT));
@@ -253,7 +253,7 @@ fn outlives_restart(forecast: &Forecast, pid: Pid) -> bool {
 fn is_in_login_or_cron_job(inquiry: &Inquiry, pid: Pid) -> bool {
     std::iter::once(pid)
         .chain(inquiry.host.ancestors(pid))
-        .any(|pid| program_behaviour::is_connection_or_job(inquiry, pid))
+        .any(|pid| program_behaviour::is_connection_or_scheduled_task(inquiry, pid))
 }
 
 /// Returns every daemon on the host, whatever the forecast says, and every other process that the
@@ -301,7 +301,7 @@ fn expect_process(
 
     let outcome = effects.processes.get(pid);
     let is_rescued = outcome.is_some_and(|outcome| outcome.is_moved)
-        || rescues::rescue_holding(inquiry, pid).is_some();
+        || rescues::undo_record_for_process(inquiry, pid).is_some();
     // `signalled_by` is a unit that signals the process as its main process, from another cgroup.
     // `is_targeted` means that the process dies, or that systemd tells it to.
     let ends_with_unit = outcome.is_some_and(|outcome| {

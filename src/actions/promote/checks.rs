@@ -11,7 +11,7 @@ use crate::actions::common::plan::UNIT_DIRECTORY;
 use crate::host::{Manager, Pid, State, UnitId, UnitKind};
 use crate::query::roles::Role;
 use crate::query::{ErrorCode, Inquiry, Refusal, strays};
-use crate::text::{Text, escape, words};
+use crate::text::{Text, escape_unprintable, words};
 
 /// The longest name of a service, without its suffix.
 const MAX_NAME_LENGTH: usize = 200;
@@ -20,7 +20,7 @@ const MAX_TITLE_LENGTH: usize = 200;
 
 /// Refuses a process that is the main or control process of a unit already.
 pub fn check_not_supervised(inquiry: &Inquiry, pid: Pid) -> Result<(), Refusal> {
-    let Some((unit, role)) = inquiry.unit_led_by(pid) else {
+    let Some((unit, role)) = inquiry.unit_with_main_or_control(pid) else {
         return Ok(());
     };
     let code = if role == Role::Main { ErrorCode::MainProcess } else { ErrorCode::ControlProcess };
@@ -134,7 +134,7 @@ pub fn choose_name(inquiry: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<
     let Some(unit) = service_named(&stem) else {
         let message = format!(
             "'{}' cannot name a service: give --name with letters, digits and -_.",
-            escape(stem.as_bytes())
+            escape_unprintable(stem.as_bytes())
         );
         return Err(Refusal::new(ErrorCode::BadName, message));
     };
@@ -191,7 +191,7 @@ pub fn choose_user(
         return name.parse().ok().or_else(|| machine.uid_of(name)).ok_or_else(|| {
             let message = format!(
                 "there is no user '{}' in /etc/passwd; a UID works for any user",
-                escape(name.as_bytes())
+                escape_unprintable(name.as_bytes())
             );
             Refusal::new(ErrorCode::UnknownUser, message)
         });

@@ -31,10 +31,10 @@ use crate::actions::reap::plan::Reap;
 use crate::collect::liveness::is_alive;
 use crate::collect::{Collector, read_clock};
 use crate::host::{Manager, Process, ProcessId, Rescue, RescueOrigin, UnitId};
-use crate::query::rescues::rescue_holding;
+use crate::query::rescues::undo_record_for_process;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::store::rescues;
-use crate::text::{Text, escape, io_error_text};
+use crate::text::{Text, escape_unprintable, io_error_text};
 use crate::why::log;
 
 /// How long to wait for the stop of the service. This is longer than the service's own stop can
@@ -196,7 +196,7 @@ fn first_origin(
         unit_started_at: inquiry.run(from).map_or(0, |run| run.started_at),
         cgroups: cgroup_file.into(),
     };
-    rescue_holding(inquiry, daemon.pid)
+    undo_record_for_process(inquiry, daemon.pid)
         .and_then(|rescue| rescue.origins.first().cloned())
         .unwrap_or(present)
 }
@@ -357,7 +357,7 @@ fn appended_lines(path: &Text, old_size: u64) -> Vec<String> {
     let lines: Vec<&[u8]> =
         bytes.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()).collect();
     let last_lines = &lines[lines.len().saturating_sub(LOG_TAIL_LINES)..];
-    last_lines.iter().map(|line| format!("{path}: {}", escape(line))).collect()
+    last_lines.iter().map(|line| format!("{path}: {}", escape_unprintable(line))).collect()
 }
 
 fn read_tail(path: &Text, old_size: u64) -> io::Result<Vec<u8>> {

@@ -182,7 +182,7 @@ fn shared_port(
     let (port, holder) = descriptors.flat_map(|open| &open.listeners).find_map(|listener| {
         let port = listener.port.filter(|port| ports.fixed.contains(port))?;
         // Without root, another user's descriptors cannot be read, and the plan does without them.
-        let holders = inquiry.ignoring_forbidden(|| inquiry.holders());
+        let holders = inquiry.ignoring_permission_gaps(|| inquiry.holders());
         let outsider =
             holders.sharing_listener(listener.inode).iter().find(|pid| !pids.contains(pid))?;
         Some((port, *outsider))

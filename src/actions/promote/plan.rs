@@ -217,7 +217,7 @@ fn own_ports(inquiry: &Inquiry, draft: &ServiceDraft, pids: &[Pid]) -> Ports {
     for listener in descriptors.flat_map(|open| &open.listeners) {
         let Some(port) = listener.port else { continue };
         // Without root, another user's descriptors cannot be read, and the plan does without them.
-        let holders = inquiry.ignoring_forbidden(|| inquiry.holders());
+        let holders = inquiry.ignoring_permission_gaps(|| inquiry.holders());
         let is_inherited = holders
             .sharing_listener(listener.inode)
             .iter()

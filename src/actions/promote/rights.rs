@@ -179,7 +179,7 @@ fn replaceable_code(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> 
 /// Returns what is known of a file, or `None` if the file does not exist or cannot be read. A user
 /// who is not root only looks at the plan, so a lack of permission does not make it incomplete.
 fn file_info<'h>(inquiry: &Inquiry<'h>, path: &Text) -> Option<&'h FileInfo> {
-    inquiry.ignoring_forbidden(|| inquiry.file(path))?.as_ref()
+    inquiry.ignoring_permission_gaps(|| inquiry.file(path))?.as_ref()
 }
 
 /// Returns the files and directories that decide what the service runs.

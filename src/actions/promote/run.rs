@@ -18,7 +18,7 @@ use crate::actions::rescue;
 use crate::actions::rescue::move_plan::MovePlan;
 use crate::actions::rescue::run::IfEnded;
 use crate::host::{Rescue, UnitId};
-use crate::query::rescues::rescue_holding;
+use crate::query::rescues::undo_record_for_process;
 use crate::query::{ErrorCode, Refusal};
 use crate::store::rescues;
 use crate::text::io_error_text;
@@ -47,7 +47,8 @@ fn promote_at_boot(
     let daemon = promotion.daemon();
     let label = actor.host().label(daemon.pid);
     // If unitscope has moved the daemon before, this is the undo record of that move.
-    let earlier_rescue = actor.query_host(|inquiry| rescue_holding(inquiry, daemon.pid).cloned());
+    let earlier_rescue =
+        actor.query_host(|inquiry| undo_record_for_process(inquiry, daemon.pid).cloned());
 
     install_service(actor, unit, &promotion.unit_file, daemon)?;
     actor.result.changed = true;

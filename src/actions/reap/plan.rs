@@ -140,7 +140,7 @@ pub fn signal(
 fn signal_findings(inquiry: &Inquiry, recipients: &[ProcessId]) -> Vec<Finding> {
     let mut findings = Vec::from_iter(package_manager_among(inquiry, recipients));
     for pid in recipients.iter().map(|id| id.pid) {
-        let Some((unit, Role::Main)) = inquiry.unit_led_by(pid) else {
+        let Some((unit, Role::Main)) = inquiry.unit_with_main_or_control(pid) else {
             continue;
         };
         let message = format!(

@@ -193,7 +193,7 @@ fn new_children(inquiry: &Inquiry, unit: &UnitId, victims: &[ProcessId]) -> Vec<
             !known.contains(&pid)
                 && host.process(pid).is_some_and(|process| process.unit == *unit)
                 && Some(pid) != host.machine.own_pid
-                && inquiry.unit_led_by(pid).is_none()
+                && inquiry.unit_with_main_or_control(pid).is_none()
         });
         // A subtree begins with its root, which is the victim itself.
         children.extend(tree.into_iter().skip(1).filter_map(|pid| host.process(pid)?.id()));

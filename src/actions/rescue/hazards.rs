@@ -28,7 +28,7 @@ use crate::impact::findings::hazards::{
 use crate::impact::wording::fate::describe_fate;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::query::{Inquiry, logins, protection, rescues};
-use crate::text::{escape, words};
+use crate::text::{escape_unprintable, words};
 
 /// The directives that limit a cgroup's memory.
 const MEMORY_LIMITS: [&str; 3] = ["MemoryMax=", "MemoryHigh=", "MemoryLimit="];
@@ -64,7 +64,7 @@ pub fn settings_left_behind(inquiry: &Inquiry, moves: &MovePlan) -> Vec<Finding>
 pub fn escalate_unavoidable_harm(inquiry: &Inquiry, effects: &Effects, findings: &mut [Finding]) {
     let mut codes = BTreeSet::new();
     for outcome in effects.processes.all() {
-        if !outcome.is_moved && rescues::rescue_holding(inquiry, outcome.pid).is_none() {
+        if !outcome.is_moved && rescues::undo_record_for_process(inquiry, outcome.pid).is_none() {
             continue;
         }
         let risks = outcome.fate.risks().iter();
@@ -105,7 +105,7 @@ fn simulate_later_stop(inquiry: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Ef
 /// the processes were rescued from.
 fn risks_to_already_moved(inquiry: &Inquiry, moves: &MovePlan, what_if: &WhatIf) -> Vec<Finding> {
     let pids: BTreeSet<Pid> = moves.already_moved_pids().collect();
-    let records = pids.iter().filter_map(|pid| rescues::rescue_holding(inquiry, *pid));
+    let records = pids.iter().filter_map(|pid| rescues::undo_record_for_process(inquiry, *pid));
     let origins: BTreeSet<&UnitId> =
         records.flat_map(|rescue| &rescue.origins).map(|origin| &origin.unit).collect();
 
@@ -306,7 +306,7 @@ impl LeftCgroup<'_> {
         let message = format!(
             "The move lifts {} out of a sandbox: it leaves {} of {holder} behind.",
             inquiry.labels(pids),
-            escape(words::list(&filters).as_bytes())
+            escape_unprintable(words::list(&filters).as_bytes())
         );
         let advice = "Go ahead only if you trust this process with the network and devices.";
         Some(self.finding(FILTERS_DROPPED, message, advice))

@@ -15,7 +15,7 @@ use crate::actions::common::targets::{self, Target};
 use crate::host::{Host, Manager, Pid, ProcessId, State, UnitId};
 use crate::query::roles::Role;
 use crate::query::{ErrorCode, Inquiry, Refusal, rescues};
-use crate::text::escape;
+use crate::text::escape_unprintable;
 
 /// How many names are tried for a scope that the operator has not named.
 const MAX_NAME_ATTEMPTS: u32 = 999;
@@ -67,7 +67,7 @@ pub fn plan_moves(
     let mut moves = MovePlan::default();
     let mut to_move = Vec::new();
     for target in targets {
-        match rescues::rescue_holding(inquiry, target.pid) {
+        match rescues::undo_record_for_process(inquiry, target.pid) {
             Some(rescue) if options.name.is_none() => {
                 let members = inquiry.host.members(&rescue.scope);
                 let tree =
@@ -146,13 +146,13 @@ fn require_system_manager(inquiry: &Inquiry) -> Result<(), Refusal> {
 /// and is not a main or control process.
 fn can_follow(inquiry: &Inquiry, pid: Pid, from: &UnitId) -> bool {
     inquiry.host.process(pid).is_some_and(|process| process.unit == *from)
-        && inquiry.unit_led_by(pid).is_none()
+        && inquiry.unit_with_main_or_control(pid).is_none()
 }
 
 /// Returns the unit that a process would leave. Refuses a process that is, or may be, a main or
 /// control process.
 fn unit_to_leave<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Result<&'h UnitId, Refusal> {
-    if let Some((unit, role)) = inquiry.unit_led_by(pid) {
+    if let Some((unit, role)) = inquiry.unit_with_main_or_control(pid) {
         let code =
             if role == Role::Main { ErrorCode::MainProcess } else { ErrorCode::ControlProcess };
         let message = format!(
@@ -165,7 +165,7 @@ fn unit_to_leave<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Result<&'h UnitId, Refu
     // The manager in a capsule@.service also adopts processes whose parent has exited, so its main
     // processes cannot be told from its other children.
     if let Some(stat) = inquiry.host.stat(pid)
-        && let Some((capsule, _)) = inquiry.unit_led_by(stat.ppid)
+        && let Some((capsule, _)) = inquiry.unit_with_main_or_control(stat.ppid)
         && capsule.is_capsule()
     {
         let message = format!(
@@ -243,7 +243,7 @@ fn check_scope_name(host: &Host, name: &str) -> Result<UnitId, Refusal> {
             let message = format!(
                 "'{}' cannot name a scope: use letters, digits and :-_. and do not begin with \
                  session-",
-                escape(name.as_bytes())
+                escape_unprintable(name.as_bytes())
             );
             Err(Refusal::new(ErrorCode::BadName, message))
         }

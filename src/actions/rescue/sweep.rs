@@ -138,5 +138,5 @@ fn can_be_moved(inquiry: &Inquiry, scope: &NewScope, pid: Pid) -> bool {
         .host
         .process(pid)
         .is_some_and(|process| scope.roots.iter().any(|root| process.unit == root.from));
-    is_in_old_unit && inquiry.unit_led_by(pid).is_none()
+    is_in_old_unit && inquiry.unit_with_main_or_control(pid).is_none()
 }

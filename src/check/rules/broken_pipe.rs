@@ -20,7 +20,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     // incomplete.
     writers.retain(|pid| {
         inquiry
-            .ignoring_forbidden(|| inquiry.broken_outputs(*pid))
+            .ignoring_permission_gaps(|| inquiry.broken_outputs(*pid))
             .is_some_and(|pipes| !pipes.is_empty())
     });
     // A program that is meant to outlive its starter, such as tmux or ssh-agent, closes its outputs

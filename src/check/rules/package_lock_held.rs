@@ -68,7 +68,7 @@ fn is_closed_session(inquiry: &Inquiry, unit: &UnitId) -> bool {
 fn unattended_lock<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Option<&'h Text> {
     // An ordinary user may not read other users' descriptors. That alone does not make the check
     // incomplete.
-    let locks = inquiry.ignoring_forbidden(|| inquiry.locks_on(pid, |_| true));
+    let locks = inquiry.ignoring_permission_gaps(|| inquiry.locks_on(pid, |_| true));
     let (_, path) = locks.into_iter().find(|(_, path)| PACKAGE_LOCKS.contains(path.bytes()))?;
     // Somebody can come back to an upgrade in tmux, and an SSH connection outlives sshd.
     let is_attended = inquiry

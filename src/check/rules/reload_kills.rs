@@ -29,7 +29,8 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let settings = inquiry.reload(unit)?;
     // An ordinary user may not read everything about other users' processes. That alone does not
     // make the check incomplete.
-    let effects = inquiry.ignoring_forbidden(|| reload::direct_effects(inquiry, unit, settings));
+    let effects =
+        inquiry.ignoring_permission_gaps(|| reload::direct_effects(inquiry, unit, settings));
     effects.iter().filter(|(pid, _)| *pid == main).find_map(|(_, effect)| {
         let finding = reload_kills::finding(inquiry, unit, main, effect)?;
         let is_only_likely = matches!(effect, DirectEffect::MayKill(_));

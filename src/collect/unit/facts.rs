@@ -29,12 +29,12 @@ impl Collector {
                 self.store(manager, ids, |unit| &mut unit.run);
                 self.rescan_restarted_units(ids);
             }
-            UnitFact::Leaders => {
-                // The leaders are the main and control PIDs. The fact `run` includes them, so a
-                // unit whose run has just been read is not asked again.
+            UnitFact::MainAndControl => {
+                // The fact `run` includes the main and control PIDs, so a unit whose run has just
+                // been read is not asked again.
                 let mut ids = ids.to_vec();
                 ids.retain(|id| self.host.unit(id).is_some_and(|unit| !unit.run.is_read()));
-                self.store(manager, &ids, |unit| &mut unit.leaders);
+                self.store(manager, &ids, |unit| &mut unit.main_and_control);
                 self.rescan_restarted_units(&ids);
             }
             UnitFact::StopSettings => self.store(manager, ids, |unit| &mut unit.stop_settings),
@@ -124,10 +124,10 @@ impl Collector {
     fn rescan_restarted_units(&mut self, ids: &[UnitId]) {
         let mut to_rescan: Vec<Pid> = Vec::new();
         for unit in ids.iter().filter_map(|id| self.host.unit(id)) {
-            let Some(leaders) = unit.known_leaders() else {
+            let Some(named) = unit.known_main_and_control() else {
                 continue;
             };
-            let pids = [leaders.main, leaders.control].into_iter().flatten();
+            let pids = [named.main, named.control].into_iter().flatten();
             let unseen: Vec<Pid> = pids.filter(|pid| self.host.process(*pid).is_none()).collect();
             if !unseen.is_empty() {
                 to_rescan.extend(unseen.iter().chain(&unit.members));

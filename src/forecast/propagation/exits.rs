@@ -113,7 +113,7 @@ impl Propagation<'_, '_> {
             DirectEffect::MayKill(_) => JobReason::MayLoseProcess(pid),
         };
         let home = &inquiry.host.process(pid)?.unit;
-        let unit = match inquiry.unit_led_by(pid) {
+        let unit = match inquiry.unit_with_main_or_control(pid) {
             Some((unit, Role::Main)) => unit,
             // `Role::Member` means that the service has no main process, so any process may be its
             // last.
@@ -144,7 +144,7 @@ impl Propagation<'_, '_> {
         for process in self.affected.dead.iter().filter_map(|pid| inquiry.host.process(*pid)) {
             let home = &process.unit;
             if self.scenario.trusts_manager_of(home)
-                && let Some((unit, Role::Main)) = inquiry.unit_led_by(process.pid)
+                && let Some((unit, Role::Main)) = inquiry.unit_with_main_or_control(process.pid)
             {
                 losses.push((unit, process.pid));
             }

@@ -163,7 +163,8 @@ impl<'h> Propagation<'_, 'h> {
     /// Returns whether the session was opened by a service that is up afterwards, and so opens
     /// another.
     fn is_reopened(&self, session: &LoginSession) -> bool {
-        let owner = session.leader.and_then(|leader| self.inquiry.unit_led_by(leader));
+        let owner =
+            session.leader.and_then(|leader| self.inquiry.unit_with_main_or_control(leader));
         owner.is_some_and(|(service, _)| self.affected.is_up_afterwards(self.inquiry, service))
     }
 

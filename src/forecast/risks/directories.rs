@@ -137,6 +137,6 @@ fn is_shared_with_running_unit(context: &RiskContext, directory: &Text) -> bool 
     let mut units = holders
         .sharing_private_tmp(directory)
         .iter()
-        .filter_map(|pid| context.inquiry.unit_led_by(*pid));
+        .filter_map(|pid| context.inquiry.unit_with_main_or_control(*pid));
     units.any(|(unit, _)| !context.affected.stops(unit))
 }

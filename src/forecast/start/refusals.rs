@@ -99,7 +99,7 @@ pub(super) fn mount(context: &StartContext) -> Option<StartProblem> {
     }
     // An ordinary user cannot read other users' processes, which should not make the answer
     // incomplete.
-    let mut users = inquiry.ignoring_forbidden(|| inquiry.holders()).mount_users.clone();
+    let mut users = inquiry.ignoring_permission_gaps(|| inquiry.holders()).mount_users.clone();
     users.retain(|pid| {
         !after.dead.contains(pid)
             && uses_mount(inquiry, *pid, unit)

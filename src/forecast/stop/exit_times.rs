@@ -135,9 +135,11 @@ fn stalled_time(
     };
     // These are the lines after the first of the running Exec setting, or the final escalation.
     let later_timers = match stop.phase.wait {
-        Wait::ForCommand if stop.phase.is_final => settings.exec_stop_post.len().saturating_sub(1),
+        Wait::ForCommand if stop.phase.has_reached_stop_post => {
+            settings.exec_stop_post.len().saturating_sub(1)
+        }
         Wait::ForCommand => settings.exec_stop.len().saturating_sub(1),
-        Wait::AfterKill if !stop.phase.is_final => TIMEOUTS_PER_ESCALATION,
+        Wait::AfterKill if !stop.phase.has_reached_stop_post => TIMEOUTS_PER_ESCALATION,
         Wait::AfterStopSignal | Wait::AfterWatchdogSignal | Wait::AfterKill => 0,
     };
     Some(left.saturating_add(timeout.saturating_mul(u32::try_from(later_timers).ok()?)))

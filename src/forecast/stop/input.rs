@@ -62,7 +62,7 @@ pub struct StopInput<'s> {
 impl StopInput<'_> {
     /// Returns whether the stop has begun already, and has got as far as ExecStopPost.
     pub fn has_reached_stop_post(&self) -> bool {
-        self.under_way.is_some_and(|under_way| under_way.phase.is_final)
+        self.under_way.is_some_and(|under_way| under_way.phase.has_reached_stop_post)
     }
 
     /// Returns how many commands systemd has yet to run, each of which can use up a timeout.

@@ -149,7 +149,7 @@ fn targets(
         })
         .collect();
 
-    for (pid, leader_role) in inquiry.live_leaders(unit, run) {
+    for (pid, leader_role) in inquiry.live_main_and_control(unit, run) {
         let parent = inquiry.stat(pid).map(|stat| stat.ppid);
         let role = if leader_role == Role::Control {
             KillRole::Control

@@ -110,8 +110,9 @@ impl<'s> StopSimulation<'s> {
         }
         // In its last wait systemd already watches each member by its PID, and no change of state
         // is left in which it could lose track of them.
-        if under_way.is_some_and(|stop| stop.phase.is_final && stop.phase.wait != Wait::ForCommand)
-        {
+        if under_way.is_some_and(|stop| {
+            stop.phase.has_reached_stop_post && stop.phase.wait != Wait::ForCommand
+        }) {
             return 0;
         }
         // systemd cannot miss the exit of the main process, which is its own child.

@@ -24,7 +24,7 @@ pub fn finding_for_gap(unit: Option<&UnitId>, gap: &Gap) -> Finding {
         gap.describe_subject(),
         gap.reason
     );
-    let advice = if gap.is_forbidden() {
+    let advice = if gap.is_permission_gap() {
         "Run unitscope with sudo."
     } else {
         "Try again. If it stays unread, check by hand what would be lost."

@@ -206,7 +206,7 @@ pub fn findings_for_removed_ipc<'l>(
     for (unit, pids) in words::group_by_key(losses.map(|(pid, unit)| (unit, *pid))) {
         let message = format!(
             "{} {} shared memory and semaphores when {unit} stops (RemoveIPC or DynamicUser).",
-            inquiry.all_labels(&pids),
+            inquiry.long_label_list(&pids),
             words::singular_or_plural(&pids, "loses its", "lose their")
         );
         let finding = Finding::new(REMOVED_IPC, unit, message)
@@ -310,7 +310,7 @@ fn finding(inquiry: &Inquiry, code: Code, unit: &UnitId, risks: &[(Pid, &Risk)])
     let mut sentences = words::group_by_key(reasons).into_iter().map(|(reason, mut pids)| {
         pids.dedup();
         let opening = words::singular_or_plural(&pids, "", "For each of ");
-        format!("{opening}{}: {reason}.", inquiry.all_labels(&pids))
+        format!("{opening}{}: {reason}.", inquiry.long_label_list(&pids))
     });
     let message = sentences.next().unwrap_or_default();
 
@@ -346,7 +346,7 @@ fn advice(inquiry: &Inquiry, code: Code, risks: &[(Pid, &Risk)], pids: &[Pid]) -
         "Read that command. If it picks processes by name or by PID file, a move does not protect \
          them."
             .into()
-    } else if inquiry.unit_led_by(first_pid).is_some() {
+    } else if inquiry.unit_with_main_or_control(first_pid).is_some() {
         // A main or control process already has a unit of its own, so it cannot be promoted.
         "A move does not help. Restart its unit afterwards if it has stopped working.".into()
     } else {

@@ -68,7 +68,7 @@ pub fn check(inquiry: &Inquiry, effects: &Effects) -> Option<Finding> {
 /// or the manager of a user whose last session ends. Any daemons in there are reported separately.
 fn is_login_side_effect(inquiry: &Inquiry, affected: &AffectedUnit) -> bool {
     match affected.reason {
-        JobReason::SessionCloses(leader) => inquiry.unit_led_by(leader).is_some(),
+        JobReason::SessionCloses(leader) => inquiry.unit_with_main_or_control(leader).is_some(),
         JobReason::LastSessionEnds(_) => true,
         _ => false,
     }

@@ -26,7 +26,7 @@ pub const RELOAD_KILLS: Code = Code {
 pub fn check(inquiry: &Inquiry, affected: &AffectedUnits) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (pid, effect) in &affected.direct_effects {
-        if let Some((unit, Role::Main)) = inquiry.unit_led_by(*pid)
+        if let Some((unit, Role::Main)) = inquiry.unit_with_main_or_control(*pid)
             && let Some(warning) = finding(inquiry, unit, *pid, effect)
         {
             findings.push(Finding { severity: Severity::Critical, ..warning });

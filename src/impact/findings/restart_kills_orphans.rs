@@ -52,7 +52,7 @@ pub fn finding(inquiry: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> 
     let ancestries =
         words::group_by_key(roots.iter().map(|pid| (describe_ancestry(inquiry, *pid), *pid)))
             .into_iter()
-            .map(|(ancestry, pids)| format!("{}: {ancestry}.", inquiry.all_labels(&pids)));
+            .map(|(ancestry, pids)| format!("{}: {ancestry}.", inquiry.long_label_list(&pids)));
 
     let first_root = roots.first().copied().unwrap_or_default();
     let name = strays::service_name_for(inquiry, first_root);

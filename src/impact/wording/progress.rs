@@ -43,7 +43,7 @@ pub fn job_type_name(progress: &JobProgress) -> String {
 /// Says what systemd waits for in a phase of a stop, as a sentence without its full stop.
 pub fn describe_stop_phase(phase: StopPhase) -> &'static str {
     match phase.wait {
-        Wait::ForCommand if phase.is_final => "ExecStopPost has not finished",
+        Wait::ForCommand if phase.has_reached_stop_post => "ExecStopPost has not finished",
         Wait::ForCommand => "The stop command has not finished",
         Wait::AfterStopSignal => "systemd has sent the stop signal, and waits",
         Wait::AfterWatchdogSignal => "systemd has sent the watchdog's signal, and waits",

@@ -24,8 +24,9 @@ pub fn explain_role(inquiry: &Inquiry, member: &Member) -> Vec<String> {
     match member.evidence {
         RoleEvidence::NamedBySystemd => {
             // systemd can name a process that is in the cgroup of another unit.
-            let naming_unit =
-                inquiry.unit_led_by(member.pid).map_or(unit, |(led_unit, _)| led_unit);
+            let naming_unit = inquiry
+                .unit_with_main_or_control(member.pid)
+                .map_or(unit, |(led_unit, _)| led_unit);
             vec![format!("systemd names it the {} process of {naming_unit}.", member.role)]
         }
         RoleEvidence::DescendsFrom(ancestor) => {

@@ -17,7 +17,7 @@ use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
 use crate::host::Host;
-use crate::text::{self, escape, io_error_text};
+use crate::text::{self, escape_unprintable, io_error_text};
 use convert::StoredForm;
 
 /// The version that is written, and the newest that can be read.
@@ -77,8 +77,10 @@ pub fn read(mut input: impl Read) -> Result<Host, SnapshotError> {
         Err(_) if limited_input.limit() == 0 => return Err(SnapshotError::Oversized),
         Err(error) if error.is_eof() => return Err(SnapshotError::Truncated),
         Err(error) => {
-            let message =
-                text::words::truncate(&escape(error.to_string().as_bytes()), PARSE_ERROR_LIMIT);
+            let message = text::words::truncate(
+                &escape_unprintable(error.to_string().as_bytes()),
+                PARSE_ERROR_LIMIT,
+            );
             return Err(SnapshotError::Damaged(message));
         }
     };

@@ -161,7 +161,7 @@ records! {
         ..members
         ..usage
         ..file_texts
-        ..leaders
+        ..main_and_control
     }
     State {
         "load" load: String,
@@ -174,7 +174,7 @@ records! {
         "control" control: Option<u32>,
         "exited_main" exited_main: Option<u32>,
         "kill_mode" kill_mode: Option<String>,
-        "starts_only_main" starts_only_main: bool | empty,
+        "starts_only_main" start_launches_only_main: bool | empty,
         "started_at" started_at: u64,
         "invocation" invocation: Option<Bytes>,
     }

@@ -1,19 +1,19 @@
 //! Reads a unit's current run from its D-Bus properties. A run lasts from one start of the unit
 //! until its stop. [`Run`] has the main and control processes, the KillMode and the time of the
-//! start, and [`Leaders`] is the cheap part with only the two PIDs.
+//! start, and [`MainAndControl`] is the cheap part with only the two PIDs.
 //!
 //! Each property costs one D-Bus call for each unit, so `request` leaves out the properties that
 //! cannot matter for a unit. In `parse`, a property that was not requested counts as absent.
 
 use super::from_properties::{FromProperties, PropertyRequest};
-use crate::host::{ActiveState, Clock, Leaders, Pid, Run, SubState, Unit, UnitId, UnitKind};
+use crate::host::{ActiveState, Clock, MainAndControl, Pid, Run, SubState, Unit, UnitId, UnitKind};
 use crate::systemd::properties::{Properties, Value};
 use crate::text::Text;
 
 /// The values of Type= for which a service's start launches nothing beside the main process.
 const TYPES_THAT_START_ONLY_MAIN: [&str; 4] = ["simple", "exec", "idle", "oneshot"];
 
-impl FromProperties for Leaders {
+impl FromProperties for MainAndControl {
     fn request(unit: &Unit, request: &mut PropertyRequest) {
         let kind = unit.id.kind();
         if kind == UnitKind::Service {
@@ -39,7 +39,7 @@ impl FromProperties for Leaders {
 impl FromProperties for Run {
     fn request(unit: &Unit, request: &mut PropertyRequest) {
         request.add_generic(["InactiveExitTimestampMonotonic"]);
-        Leaders::request(unit, request);
+        MainAndControl::request(unit, request);
         let kind = unit.id.kind();
         if kind.has_kill_mode() {
             request.add_type_specific(["KillMode"]);
@@ -64,7 +64,7 @@ impl FromProperties for Run {
     }
 
     fn parse(unit: &UnitId, values: &Properties, clock: Clock) -> Option<Self> {
-        let Leaders { main, control } = Leaders::parse(unit, values, clock)?;
+        let MainAndControl { main, control } = MainAndControl::parse(unit, values, clock)?;
         let kill_mode = if unit.kind().has_kill_mode() {
             Some(values.text("KillMode")?.as_str().parse().ok()?)
         } else {
@@ -75,7 +75,7 @@ impl FromProperties for Run {
             control,
             exited_main: main_that_exited_with_the_stop(values),
             kill_mode,
-            starts_only_main: TYPES_THAT_START_ONLY_MAIN
+            start_launches_only_main: TYPES_THAT_START_ONLY_MAIN
                 .iter()
                 .any(|service_type| values.has_value("Type", service_type)),
             started_at: values.number("InactiveExitTimestampMonotonic")?,

@@ -103,7 +103,7 @@ impl Overview {
 
         // These units hold the main or control process of another unit. Their summaries depend on
         // that other unit, so they are never reused.
-        let foreign_leader_units = inquiry.units_holding_foreign_leaders();
+        let foreign_leader_units = inquiry.units_holding_foreign_main_or_control();
         let reusable: FxHashMap<&UnitId, &Arc<UnitSummary>> = self
             .units
             .iter()

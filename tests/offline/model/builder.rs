@@ -216,7 +216,7 @@ impl HostBuilder {
                 main: None,
                 control: None,
                 exited_main: None,
-                starts_only_main: false,
+                start_launches_only_main: false,
                 kill_mode,
                 started_at: 100 * SECOND,
                 invocation: Some(name.into()),

@@ -6,7 +6,7 @@
 
 use std::cmp::Reverse;
 
-use crate::text::{Text, escape};
+use crate::text::{Text, escape_unprintable};
 
 /// An environment variable, as its name and its value.
 pub type Variable = (Text, Text);
@@ -103,6 +103,6 @@ pub fn hide_values(line: &str, variables: &[Variable]) -> String {
     // The longest secret goes first, since it may contain a shorter secret.
     secrets.sort_by_key(|(_, secret)| Reverse(secret.len()));
     secrets.into_iter().fold(line.to_owned(), |line, (name, secret)| {
-        line.replace(&*escape(secret), &format!("${name}"))
+        line.replace(&*escape_unprintable(secret), &format!("${name}"))
     })
 }

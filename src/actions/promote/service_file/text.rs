@@ -8,7 +8,7 @@ use super::paths::ENVIRONMENT_DIRECTORY;
 use super::{directives, exec_start};
 use crate::actions::common::quoting::{comment, is_plain, quote};
 use crate::query::{Inquiry, rights};
-use crate::text::{Text, escape};
+use crate::text::{Text, escape_unprintable};
 
 /// Returns the unit file for a draft. The file does not mention its own name, so it can be saved
 /// under any name.
@@ -41,7 +41,7 @@ pub fn unit_file_text(
         let warning = format!(
             "CHECK THIS: it has rewritten its command line, so its arguments are lost. It now \
              reads: {}",
-            escape(title.bytes())
+            escape_unprintable(title.bytes())
         );
         lines.push(comment(&warning));
     }
