@@ -101,7 +101,7 @@ impl Collector {
 
             // This round's result rests on missing facts, and is not kept during the reads.
             drop(value);
-            self.fulfil(needs);
+            self.read_needed(needs);
             if recoveries < RECOVERY_LIMIT && self.recover_from_hangups() {
                 recoveries += 1;
             }

@@ -176,7 +176,7 @@ pub fn unit_file(
     // The file is first made without the environment, so that a bad PID fails before that is read.
     let mut answer = source.ask(|inquiry| service_file::service_file(inquiry, pid, None));
     if with_environment && answer.value.is_ok() {
-        // Environment values can be secrets, so they are read here and never stored in the host.
+        // Environment values can be secrets, so they are read here and never stored in the `Host`.
         let Source::Live(collector) = &*source else {
             return Err(Refusal::new(ErrorCode::Usage, "a snapshot holds no environment values"));
         };

@@ -16,29 +16,30 @@ use crate::query::{Inquiry, Unread};
 use crate::why::manager_message::ManagerMessage;
 use crate::why::snapshot_journal;
 
-/// How many times the facts that a snapshot lacks are listed and read. Some facts are known to be
-/// needed only once the first round has read others.
+/// How many times the facts that a snapshot lacks are listed and read. A unit's state, from the
+/// first round, decides which of its other facts the second round reads.
 const ROUNDS: usize = 2;
 
 impl Collector {
-    /// Reads all that any command could ask for, and returns what could not be read.
+    /// Reads all that any command could ask for, and returns what those commands will lack. A
+    /// fact whose read fails is stored with its error.
     ///
     /// `keeps_log_text` is `--with-logs`. Without it, the journal's entries lose every message that
     /// no analysis reads, since a message can hold secrets.
     pub fn read_for_snapshot(&mut self, keeps_log_text: bool) -> Vec<Unread> {
         // Listing the units makes the collector read the system manager and each user's manager.
-        self.ask(|inquiry| inquiry.listed_units().len());
+        self.ask(|inquiry| drop(inquiry.listed_units()));
         let managers: Vec<Manager> = self.host.managers.keys().copied().collect();
         for manager in managers {
-            self.list_aliases(manager);
+            self.read_aliases(manager);
         }
         for _ in 0..ROUNDS {
-            self.fulfil(self.host.snapshot_needs());
+            self.read_needed(self.host.snapshot_needs());
         }
 
         let unread = self.ask(prefetch_for_commands).unread;
         // The forecast of a reboot has pulled in units that were not loaded before.
-        self.fulfil(self.host.snapshot_needs());
+        self.read_needed(self.host.snapshot_needs());
 
         self.ask(|inquiry| prefetch_journal(inquiry, keeps_log_text));
         self.merge_journal_excerpts(keeps_log_text);
@@ -56,10 +57,10 @@ impl Collector {
     }
 }
 
-/// Asks for the facts that only an analysis knows it needs. The analyses are whether each unit
-/// would start, `unit-file` for each process, `impact --reboot` and `check`.
+/// Runs the analyses that need more than the facts about units and processes, such as the files
+/// that a unit's start would use.
 ///
-/// A fact that cannot be read makes the snapshot incomplete, unless `ignoring_gaps` surrounds it.
+/// A fact that cannot be read makes the snapshot incomplete, except inside `ignoring_gaps`.
 fn prefetch_for_commands(inquiry: &Inquiry) {
     for unit in inquiry.host.units.keys() {
         if inquiry.ignoring_gaps(|| inquiry.state(unit)).is_some() {

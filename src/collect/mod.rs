@@ -46,7 +46,7 @@ pub use collector::{Collector, ScanPurpose};
 pub use machine::clock::read_clock;
 pub use machine::identity::host_name;
 pub use process::environ::read_environment_values;
-pub use process::launch::read_launch;
+pub use process::exec_context::read_exec_context;
 pub use process::stat::read_stat;
 pub use process::{liveness, pipes};
 pub use watch_scan::ProcessSample;

@@ -18,7 +18,7 @@ use crate::host::{Manager, Need, Pid, Process, ProcessFact, ProcessKind, UnitFac
 
 impl Collector {
     /// Reads what is needed. Afterwards each fact is known or has failed, or its subject is gone.
-    pub fn fulfil(&mut self, needs: impl IntoIterator<Item = Need>) {
+    pub fn read_needed(&mut self, needs: impl IntoIterator<Item = Need>) {
         let mut process_facts: BTreeMap<ProcessFact, Vec<Pid>> = BTreeMap::new();
         let mut unit_facts: BTreeMap<(Manager, UnitFact), Vec<UnitId>> = BTreeMap::new();
         let mut paths = Vec::new();

@@ -195,7 +195,7 @@ fn activator(inquiry: &Inquiry, unit: &UnitId, affected: &AffectedUnits) -> Opti
             return Some(Activator::Trigger(trigger.clone()));
         }
     }
-    if unit.kind() == UnitKind::Service && inquiry.start(unit)?.bus_activated {
+    if unit.kind() == UnitKind::Service && inquiry.start_settings(unit)?.bus_activated {
         return Some(Activator::Bus);
     }
     None

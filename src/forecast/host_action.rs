@@ -86,7 +86,7 @@ fn start_limit_action<'h>(inquiry: &Inquiry<'h>, affected: &AffectedUnit) -> Opt
     }) {
         return None;
     }
-    inquiry.start(&affected.unit)?.limit_action.as_ref()
+    inquiry.start_settings(&affected.unit)?.limit_action.as_ref()
 }
 
 /// Returns the unit's JobTimeoutAction=, if the stop may outlast JobTimeoutSec=.

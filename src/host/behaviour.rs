@@ -148,7 +148,7 @@ impl Behaviour {
 
     /// Returns whether systemd accepts `SOFT:HARD` in a resource limit. AmbientCapabilities= came
     /// with the same version.
-    pub fn takes_soft_limits(self) -> bool {
+    pub fn takes_soft_and_hard_limits(self) -> bool {
         self.version >= 229
     }
 

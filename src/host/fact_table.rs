@@ -39,13 +39,13 @@ macro_rules! unit_facts {
             /// The unit's dependencies in both directions, and the settings that refuse a job.
             dependencies: Dependencies(host::Dependencies) "dependencies", UntilUnitListChanges, always;
             /// The conditions, commands, files and accounts that a start depends on.
-            start: Start(host::Start) "start settings", OneRefresh, always;
+            start_settings: StartSettings(host::Start) "start settings", OneRefresh, always;
             /// The sandbox and whatever else systemd arranges before it runs a command.
             setup: Setup(host::Setup) "sandbox and job settings", OneRefresh, always;
             /// The settings that decide what the end of a run sets off.
             teardown: Teardown(host::Teardown) "job modes, exit handling and descriptor store", OneRefresh, always;
             /// What `systemctl reload` does to the unit.
-            reload: Reload(host::Reload) "reload commands", OneRefresh, always;
+            reload_settings: ReloadSettings(host::Reload) "reload commands", OneRefresh, always;
             /// The last result, and the times at which the unit's state changed.
             history: History(host::History) "last result", OneRefresh, always;
             /// The unit's resource limits, cgroup filters and sandboxing.
@@ -93,7 +93,7 @@ macro_rules! process_facts {
             /// The shared libraries in `/proc/PID/maps` that have been deleted or replaced on disk.
             stale_libraries: Libraries(Vec<Text>) "libraries", OneRefresh;
             /// The IDs, limits and environment with which the process could be started again.
-            launch: Launch(host::Launch) "limits and environment", OneRefresh;
+            exec_context: ExecContext(host::ExecContext) "limits and environment", OneRefresh;
         }
     };
 }
@@ -329,7 +329,7 @@ fn has_job(unit: &Unit, _: Clock) -> bool {
 /// Counting starts runs journalctl, so a snapshot does it only for a service whose last run ended
 /// within the interval of its start limit.
 fn has_recent_run(unit: &Unit, clock: Clock) -> bool {
-    let Some((start, history)) = unit.start.get().zip(unit.history.get()) else {
+    let Some((start, history)) = unit.start_settings.get().zip(unit.history.get()) else {
         return false;
     };
     unit.id.kind() == UnitKind::Service

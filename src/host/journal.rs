@@ -9,7 +9,7 @@ use crate::text::Text;
 /// The field that unitscope adds, after reading one of its own entries, if the command lines that
 /// belong to the entry could not be read. They are kept outside the journal, in a file for root
 /// alone. The field's value is the reason.
-pub const COMMANDS_UNREAD: &str = "COMMANDS_UNREAD";
+pub const COMMANDS_ERROR_FIELD: &str = "COMMANDS_UNREAD";
 
 /// The `UNITSCOPE_ACTION` of the entry which records that a unit's start counter was reset.
 pub const RESET_ACTION: &str = "reset-failed";

@@ -11,7 +11,7 @@
 //! | `fact`, `fact_table` | [`Fact`], and the tables that define [`Unit`] and [`Process`] |
 //! | `unit_id`, `unit`, `keywords`, `job`, `reload`, `setup`, `teardown` | systemd's properties |
 //! | `unit_files`, `boot`, `file` | What is on disk |
-//! | `process`, `launch`, `signal` | What is under `/proc/PID` |
+//! | `process`, `exec_context`, `signal` | What is under `/proc/PID` |
 //! | `logins`, `journal` | What logind and journald know |
 //! | `behaviour` | The differences between versions of systemd |
 //! | `known_programs`, `program` | What unitscope knows of particular programs, and their names |
@@ -27,6 +27,7 @@
 
 mod behaviour;
 mod boot;
+mod exec_context;
 mod fact;
 mod fact_table;
 mod file;
@@ -35,7 +36,6 @@ mod job;
 mod journal;
 mod keywords;
 pub mod known_programs;
-mod launch;
 mod logins;
 mod machine;
 mod model;
@@ -53,6 +53,7 @@ mod unit_id;
 
 pub use behaviour::Behaviour;
 pub use boot::*;
+pub use exec_context::*;
 pub use fact::{Fact, ReadError};
 pub use fact_table::{Change, Process, ProcessFact, Unit, UnitFact};
 pub(crate) use fact_table::{process_facts, unit_facts};
@@ -60,7 +61,6 @@ pub use file::*;
 pub use job::*;
 pub use journal::*;
 pub use keywords::*;
-pub use launch::*;
 pub use logins::*;
 pub use machine::*;
 pub use model::{Host, Need, ProcessIndex};

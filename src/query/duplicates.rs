@@ -77,6 +77,6 @@ fn is_finishing_task(inquiry: &Inquiry, pid: Pid) -> bool {
     // The subtree begins with `pid` itself.
     let descendants = &subtree[1..];
     descendants.iter().any(|descendant| identity(inquiry, *descendant) != identity(inquiry, pid))
-        && inquiry.launch(pid).is_none_or(|launch| launch.is_fork_without_exec)
+        && inquiry.exec_context(pid).is_none_or(|exec_context| exec_context.is_fork_without_exec)
         && inquiry.descriptors(pid).is_none_or(|descriptors| descriptors.listeners.is_empty())
 }

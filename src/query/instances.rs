@@ -27,7 +27,7 @@ pub fn running_elsewhere(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     if !is_stopped_daemon {
         return Vec::new();
     }
-    let Some(exec) = inquiry.start(unit).and_then(|start| start.exec_start.first()) else {
+    let Some(exec) = inquiry.start_settings(unit).and_then(|start| start.exec_start.first()) else {
         return Vec::new();
     };
 

@@ -138,13 +138,13 @@ pub(super) fn has_detached(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
     let members = host.members(unit);
     let ancestors: Vec<Pid> =
         host.ancestors(pid).filter(|ancestor| members.binary_search(ancestor).is_ok()).collect();
-    // A fork that has executed nothing still runs the service's own code. The child's launch is
-    // closed to other users, who get an answer without that test.
+    // A fork that has executed nothing still runs the service's own code. The child's `ExecContext`
+    // is closed to other users, who get an answer without that test.
     !ancestors.iter().any(|ancestor| program_behaviour::detaches_by_design(inquiry, *ancestor))
         && runs_another_program(inquiry, unit, pid, &ancestors)
-        && inquiry
-            .ignoring_permission_gaps(|| inquiry.launch(pid))
-            .is_none_or(|launch| !launch.is_fork_without_exec && !launch.is_in_container())
+        && inquiry.ignoring_permission_gaps(|| inquiry.exec_context(pid)).is_none_or(
+            |exec_context| !exec_context.is_fork_without_exec && !exec_context.is_in_container(),
+        )
 }
 
 /// Returns whether a child has detached itself and is an orphan. A detached child that the start
@@ -165,7 +165,8 @@ fn runs_another_program(inquiry: &Inquiry, unit: &UnitId, pid: Pid, others: &[Pi
     // The names differ, so the executables are compared too, as far as the user may read them.
     inquiry.ignoring_permission_gaps(|| {
         let identity = programs::identity(inquiry, pid);
-        let mut exec_start = inquiry.start(unit).into_iter().flat_map(|start| &start.exec_start);
+        let mut exec_start =
+            inquiry.start_settings(unit).into_iter().flat_map(|start| &start.exec_start);
         let is_shared = identity.is_some()
             && others.iter().any(|other| programs::identity(inquiry, *other) == identity);
         !is_shared && !exec_start.any(|exec| programs::runs_binary(inquiry, pid, exec))

@@ -103,8 +103,8 @@ pub fn runs_command(inquiry: &Inquiry, pid: Pid, exec: &Exec) -> bool {
     });
     has_relative_name
         && inquiry
-            .ignoring_gaps(|| inquiry.launch(pid))
-            .and_then(|launch| launch.start_path.as_ref())
+            .ignoring_gaps(|| inquiry.exec_context(pid))
+            .and_then(|exec_context| exec_context.start_path.as_ref())
             .is_some_and(|path| ProgramIdentity::from_path(path.bytes()) == wanted)
 }
 

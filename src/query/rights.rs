@@ -1,8 +1,8 @@
 //! Compares the rights of a running process with those of a new unit that would run its command.
 //!
 //! Starting a program again must not give it more rights than it has. Some restrictions can be
-//! written into the new unit, and the rest are reported as lost. A [`Launch`] holds the IDs and
-//! restrictions that `/proc` shows for the process.
+//! written into the new unit, and the rest are reported as lost. A [`ExecContext`] holds the IDs
+//! and restrictions that `/proc` shows for the process.
 //!
 //! A *rescued* process is one that unitscope has moved into a new scope, out of its *origin* unit.
 
@@ -10,35 +10,41 @@ use rustix::thread::CapabilitySet;
 
 use super::inquiry::Inquiry;
 use super::{logins, protection, rescues};
-use crate::host::{Launch, Pid, UnitId, UnitKind};
+use crate::host::{ExecContext, Pid, UnitId, UnitKind};
 use crate::text::Text;
 
-/// The sandbox settings of the old unit that [`repeated_restrictions`] writes into the new unit.
+/// The sandbox settings of the old unit that [`restrictions_to_keep`] writes into the new unit.
 const REPEATED_SETTINGS: [&str; 2] = ["NoNewPrivileges=", "PrivateTmp="];
 
 /// Returns whether the process has a `/tmp` of its own, and otherwise the host's mounts.
-pub fn has_private_tmp(launch: &Launch) -> bool {
-    launch.confinement.iter().any(|restriction| restriction.as_str() == Launch::PRIVATE_TMP)
+pub fn has_private_tmp(exec_context: &ExecContext) -> bool {
+    exec_context
+        .confinement
+        .iter()
+        .any(|restriction| restriction.as_str() == ExecContext::PRIVATE_TMP)
 }
 
 /// Returns the `Key=value` lines that give a new unit, run as `uid`, the restrictions and
 /// capabilities that the process has.
-pub fn repeated_restrictions(launch: &Launch, uid: u32) -> Vec<String> {
+pub fn restrictions_to_keep(exec_context: &ExecContext, uid: u32) -> Vec<String> {
     let mut settings = Vec::new();
     // The capabilities are repeated only for the same user. A daemon that gave them up along with
     // root may need them for a start as root.
-    if uid == launch.uid {
-        if let Some(bounding_set) = launch.bounding_set {
+    if uid == exec_context.uid {
+        if let Some(bounding_set) = exec_context.bounding_set {
             settings.push(format!("CapabilityBoundingSet={}", capability_names(bounding_set)));
         }
-        if launch.ambient_set != 0 {
-            settings.push(format!("AmbientCapabilities={}", capability_names(launch.ambient_set)));
+        if exec_context.ambient_set != 0 {
+            settings.push(format!(
+                "AmbientCapabilities={}",
+                capability_names(exec_context.ambient_set)
+            ));
         }
     }
-    if launch.no_new_privileges {
+    if exec_context.no_new_privileges {
         settings.push("NoNewPrivileges=yes".into());
     }
-    if has_private_tmp(launch) {
+    if has_private_tmp(exec_context) {
         settings.push("PrivateTmp=yes".into());
     }
     settings
@@ -72,7 +78,7 @@ pub fn runs_as_root(inquiry: &Inquiry, unit: &UnitId) -> Option<bool> {
     if unit.kind() != UnitKind::Service {
         return Some(true);
     }
-    let accounts = &inquiry.start(unit)?.accounts;
+    let accounts = &inquiry.start_settings(unit)?.accounts;
     // A service without User= runs as root, and `all` is then true.
     let mut users = accounts.iter().filter(|account| account.key.as_str() == "User");
     Some(users.all(|user| matches!(user.name.as_str(), "root" | "0")))
@@ -80,7 +86,12 @@ pub fn runs_as_root(inquiry: &Inquiry, unit: &UnitId) -> Option<bool> {
 
 /// Returns the restrictions on the process that a new unit, run as `uid`, would not have. Each is a
 /// `Key=value` line of an old unit, or a description in words.
-pub fn lost_restrictions(inquiry: &Inquiry, pid: Pid, launch: &Launch, uid: u32) -> Vec<String> {
+pub fn lost_restrictions(
+    inquiry: &Inquiry,
+    pid: Pid,
+    exec_context: &ExecContext,
+    uid: u32,
+) -> Vec<String> {
     // These are the process's unit, and the slices and user's manager around that unit.
     let enclosing_units = match inquiry.host.process(pid) {
         Some(process) => protection::enclosing_units(inquiry, &process.unit),
@@ -101,18 +112,20 @@ pub fn lost_restrictions(inquiry: &Inquiry, pid: Pid, launch: &Launch, uid: u32)
     }
     lost.retain(|line| !REPEATED_SETTINGS.iter().any(|key| line.as_str().starts_with(key)));
 
-    let confinement = launch.confinement.iter();
-    lost.extend(confinement.filter(|restriction| !is_repeated(restriction, launch, uid)));
+    let confinement = exec_context.confinement.iter();
+    lost.extend(confinement.filter(|restriction| !is_kept(restriction, exec_context, uid)));
     lost.into_iter().map(Text::to_string).collect()
 }
 
 /// Returns whether an entry of the process's `confinement` is no loss, because the new unit repeats
 /// it. Ambient capabilities are never a loss, since they restrict nothing.
-fn is_repeated(restriction: &Text, launch: &Launch, uid: u32) -> bool {
+fn is_kept(restriction: &Text, exec_context: &ExecContext, uid: u32) -> bool {
     match restriction.as_str() {
-        Launch::NO_NEW_PRIVILEGES => launch.no_new_privileges,
-        Launch::REDUCED_CAPABILITIES => launch.bounding_set.is_some() && uid == launch.uid,
-        Launch::AMBIENT_CAPABILITIES | Launch::PRIVATE_TMP => true,
+        ExecContext::NO_NEW_PRIVILEGES => exec_context.no_new_privileges,
+        ExecContext::REDUCED_CAPABILITIES => {
+            exec_context.bounding_set.is_some() && uid == exec_context.uid
+        }
+        ExecContext::AMBIENT_CAPABILITIES | ExecContext::PRIVATE_TMP => true,
         _ => false,
     }
 }

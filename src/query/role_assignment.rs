@@ -244,7 +244,7 @@ impl RoleRules<'_, '_> {
         if stat.session == exited_main && detachment::kind(inquiry, pid) != Detachment::Nohup {
             return true;
         }
-        inquiry.start(self.unit).is_some_and(|start| {
+        inquiry.start_settings(self.unit).is_some_and(|start| {
             start.exec_start.iter().any(|exec| programs::runs_binary(inquiry, pid, exec))
         })
     }

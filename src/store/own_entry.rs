@@ -12,11 +12,14 @@
 //! | `UNITSCOPE_RECORD`   | A [`JournalRecord`] as JSON, without any command's arguments      |
 //! | `UNITSCOPE_COMMANDS` | The reference to the whole record in the store of command lines   |
 //!
+//! A record describes the processes that ended. Arguments can be secrets, so they are kept in a
+//! store that only root can read, and not in the journal.
+//!
 //! Any user can write an entry with these fields, and an operator may paste a command that an entry
 //! holds. So every reader here ignores an entry unless journald says that root wrote it.
 
 use super::journal_record::JournalRecord;
-use crate::host::{COMMANDS_UNREAD, JournalEntry, UnitId};
+use crate::host::{COMMANDS_ERROR_FIELD, JournalEntry, UnitId};
 
 /// The `SYSLOG_IDENTIFIER` of unitscope's entries.
 pub(super) const IDENTIFIER: &str = "unitscope";
@@ -27,6 +30,9 @@ const USER_FIELD: &str = "UNITSCOPE_USER";
 const RECORD_FIELD: &str = "UNITSCOPE_RECORD";
 const COMMANDS_FIELD: &str = "UNITSCOPE_COMMANDS";
 
+/// The action of an entry about a process that an action saw end.
+const ENDED_ACTION: &str = "ended";
+/// The action of an entry from `unitscope watch`.
 const WATCH_ACTION: &str = "watch";
 
 /// The words that mark the message of a request for a job.
@@ -36,7 +42,7 @@ const WATCH_ACTION: &str = "watch";
 /// these words are part of the stored format.
 const JOB_REQUEST_WORDS: &str = " asked for a ";
 
-/// The kinds of unitscope's entries that `why` reads.
+/// The kinds of unitscope's entries that `unitscope why` reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OwnEntryKind {
     /// An action is about to ask systemd for a restart.
@@ -73,7 +79,7 @@ pub fn kind(entry: &JournalEntry) -> Option<OwnEntryKind> {
         "restart" => OwnEntryKind::RestartRequest,
         "stop" => OwnEntryKind::StopRequest,
         "reload" => OwnEntryKind::ReloadRequest,
-        "ended" => OwnEntryKind::ProcessEnded,
+        ENDED_ACTION => OwnEntryKind::ProcessEnded,
         WATCH_ACTION => OwnEntryKind::RunEnded,
         _ => return None,
     };
@@ -99,14 +105,12 @@ pub fn operator_name(entry: &JournalEntry) -> Option<&str> {
 
 /// Returns the record that the entry carries, or `None` if it has none that can be read.
 ///
-/// When the collector read the entry, it tried to replace the record with the whole one from the
-/// store of command lines. If that failed, it put the reason in the field `COMMANDS_UNREAD`. The
-/// reason becomes the caveat of each orphan and leftover process, whose command line would
-/// otherwise have been offered to start it again.
+/// If the store of command lines could not be read, the record has no arguments, and so no command
+/// can be offered to start a lost daemon again. Each such daemon's `caveat` then says why.
 pub fn record(entry: &JournalEntry) -> Option<JournalRecord> {
     let mut record: JournalRecord =
         serde_json::from_str(trusted_field(entry, RECORD_FIELD)?).ok()?;
-    if let Some(reason) = entry.field(COMMANDS_UNREAD) {
+    if let Some(reason) = entry.field(COMMANDS_ERROR_FIELD) {
         for process in record.ended.iter_mut().filter(|process| process.is_stray) {
             process.caveat = Some(reason.into());
         }

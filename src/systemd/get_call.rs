@@ -21,6 +21,7 @@ const PATH_FIELD: u8 = 1;
 const INTERFACE_FIELD: u8 = 2;
 const MEMBER_FIELD: u8 = 3;
 const DESTINATION_FIELD: u8 = 6;
+const SIGNATURE_FIELD: u8 = 8;
 
 /// A request for one property of one of systemd's objects.
 pub struct GetCall<'a> {
@@ -36,10 +37,12 @@ impl Call for GetCall<'_> {
         static CALLS_MADE: AtomicU32 = AtomicU32::new(0);
         let serial = FIRST_SERIAL | CALLS_MADE.fetch_add(1, Ordering::Relaxed);
         let start = bytes.len();
-        // The fixed header says: little-endian, a method call, no flags, version 1. Its two lengths
-        // are filled in below.
-        for word in [*b"l\x01\0\x01", [0; 4], serial.get().to_le_bytes(), [0; 4]] {
-            bytes.extend_from_slice(&word);
+        // The header begins with: little-endian, a method call, no flags, version 1.
+        bytes.extend_from_slice(&[b'l', 1, 0, 1]);
+        // The lengths of the body and of the fields are filled in below.
+        let (body_length, fields_length) = (0, 0);
+        for word in [body_length, serial.get(), fields_length] {
+            bytes.extend_from_slice(&word.to_le_bytes());
         }
 
         let mut message = MessageWriter { bytes, start };
@@ -51,7 +54,8 @@ impl Call for GetCall<'_> {
         }
         message.align(8);
         // The last field gives the body's signature, "ss".
-        message.bytes.extend_from_slice(b"\x08\x01g\0\x02ss\0");
+        message.bytes.push(SIGNATURE_FIELD);
+        message.bytes.extend_from_slice(b"\x01g\0\x02ss\0");
         let body_start = message.position();
         message.set_length(FIELDS_LENGTH_OFFSET, body_start - FIXED_HEADER_LENGTH);
 

@@ -236,7 +236,7 @@ fn find_in_starting_services(
     period: &[JournalEntry],
 ) -> Option<Requester> {
     services_starting_at(request.job_began_at, period).into_iter().find_map(|service| {
-        let start = inquiry.ignoring_gaps(|| inquiry.start(&service))?;
+        let start = inquiry.ignoring_gaps(|| inquiry.start_settings(&service))?;
         if service.manager != request.unit.manager {
             return None;
         }

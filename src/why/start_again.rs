@@ -5,11 +5,11 @@
 //! chooses its own arguments, so the command must never give it more rights than it had. Where that
 //! cannot be ensured, or the process cannot be repeated faithfully, there is no command.
 //!
-//! A `Launch` holds how a process runs: its user, groups, capabilities and confinement.
+//! A `ExecContext` holds how a process runs: its user, groups, capabilities and confinement.
 
 use std::iter;
 
-use crate::host::{CommandLine, Executable, Launch, Machine, Pid};
+use crate::host::{CommandLine, ExecContext, Executable, Machine, Pid};
 use crate::query::{Inquiry, rights};
 use crate::store::journal_record::ProcessRecord;
 use crate::text::{Text, words};
@@ -23,24 +23,24 @@ pub fn systemd_run_argv(inquiry: &Inquiry, record: &ProcessRecord) -> Result<Vec
     let pid = record.pid;
     // Asking for an unread fact makes the collector read it and run this function again. All four
     // facts are asked for before any is tested, so that one such round reads them all.
-    let launch = inquiry.launch(pid);
+    let exec_context = inquiry.exec_context(pid);
     let executable = inquiry.executable(pid);
     let command = inquiry.command(pid);
     let descriptors = inquiry.descriptors(pid);
-    let (Some(launch), Some(executable), Some(command), Some(descriptors), Some(args)) =
-        (launch, executable, command, descriptors, &record.command)
+    let (Some(exec_context), Some(executable), Some(command), Some(descriptors), Some(args)) =
+        (exec_context, executable, command, descriptors, &record.command)
     else {
         return Err("it could not be read".into());
     };
     let main_pid = inquiry.host.process(pid).and_then(|process| inquiry.run(&process.unit)?.main);
 
     check_command(command, args, executable, &descriptors.working_directory)?;
-    check_surroundings(launch)?;
+    check_surroundings(exec_context)?;
     // A fork that keeps the main process's command line would start the whole service again.
     if main_pid.is_some_and(|main_pid| inquiry.command(main_pid) == Some(command)) {
         return Err("it was a fork of the main process".into());
     }
-    let lost_restrictions = rights::lost_restrictions(inquiry, pid, launch, launch.uid);
+    let lost_restrictions = rights::lost_restrictions(inquiry, pid, exec_context, exec_context.uid);
     if !lost_restrictions.is_empty() {
         let restrictions = words::list(&lost_restrictions);
         return Err(format!("it had {restrictions}, and would run without that"));
@@ -49,20 +49,20 @@ pub fn systemd_run_argv(inquiry: &Inquiry, record: &ProcessRecord) -> Result<Vec
     let (program, arguments) = program_and_arguments(inquiry, record, executable, args);
     let directory = descriptors.working_directory.to_unicode();
     let mut launcher_argv = systemd_run_with_name(&record.label(), pid);
-    let mut settings = rights::repeated_restrictions(launch, launch.uid);
+    let mut settings = rights::restrictions_to_keep(exec_context, exec_context.uid);
     // The process put itself in the background with a fork, and its command will do so again.
-    if launch.is_fork_without_exec {
+    if exec_context.is_fork_without_exec {
         settings.push("Type=forking".into());
     }
 
     let mut daemon_argv = Vec::new();
     // systemd gives a service every group of its user. If the process lacked one of those groups,
     // `setpriv` has to set the identity instead.
-    if launch.missing_groups().is_empty() {
-        launcher_argv.extend(user_options(&inquiry.host.machine, launch));
+    if exec_context.missing_groups().is_empty() {
+        launcher_argv.extend(user_options(&inquiry.host.machine, exec_context));
         settings.push(format!("WorkingDirectory={directory}"));
-    } else if can_use_setpriv(launch, &program) {
-        daemon_argv = setpriv_wrapper(launch, directory);
+    } else if can_use_setpriv(exec_context, &program) {
+        daemon_argv = setpriv_wrapper(exec_context, directory);
     } else {
         return Err("it had fewer groups than systemd would give its user".into());
     }
@@ -99,12 +99,12 @@ fn check_command(
 }
 
 /// Fails if the process had an identity or a view of the files that `systemd-run` would not repeat.
-fn check_surroundings(launch: &Launch) -> Result<(), &'static str> {
-    if launch.is_setid || launch.has_setid_rights() {
+fn check_surroundings(exec_context: &ExecContext) -> Result<(), &'static str> {
+    if exec_context.is_setid || exec_context.has_setid_rights() {
         Err("it ran with rights that were not its user's")
-    } else if launch.is_in_container() {
+    } else if exec_context.is_in_container() {
         Err("it ran in a container")
-    } else if launch.root_directory.is_some() {
+    } else if exec_context.root_directory.is_some() {
         Err("it ran in a chroot")
     } else {
         Ok(())
@@ -159,16 +159,16 @@ fn is_executable(inquiry: &Inquiry, path: &Text) -> bool {
 }
 
 /// Returns the options of `systemd-run` that give the new process the old user and groups.
-fn user_options(machine: &Machine, launch: &Launch) -> Vec<String> {
+fn user_options(machine: &Machine, exec_context: &ExecContext) -> Vec<String> {
     let mut options = Vec::new();
-    if launch.uid != 0 || launch.gid != 0 {
-        options.push(format!("--uid={}", machine.user_name(launch.uid)));
-        options.push(format!("--gid={}", machine.group_name(launch.gid)));
+    if exec_context.uid != 0 || exec_context.gid != 0 {
+        options.push(format!("--uid={}", machine.user_name(exec_context.uid)));
+        options.push(format!("--gid={}", machine.group_name(exec_context.gid)));
     }
-    let extra_groups: Vec<String> = launch
+    let extra_groups: Vec<String> = exec_context
         .groups
         .iter()
-        .filter(|gid| **gid != launch.gid && !launch.account_groups.contains(gid))
+        .filter(|gid| **gid != exec_context.gid && !exec_context.account_groups.contains(gid))
         .map(u32::to_string)
         .collect();
     if !extra_groups.is_empty() {
@@ -180,13 +180,13 @@ fn user_options(machine: &Machine, launch: &Launch) -> Vec<String> {
 /// Returns whether [`setpriv_wrapper`] can run the program. The wrapper is not used for a process
 /// with its own capability sets. The wrapper also runs `env`, which would mistake a path that
 /// contains `=` for the assignment of a variable.
-fn can_use_setpriv(launch: &Launch, program: &str) -> bool {
-    launch.bounding_set.is_none() && launch.ambient_set == 0 && !program.contains('=')
+fn can_use_setpriv(exec_context: &ExecContext, program: &str) -> bool {
+    exec_context.bounding_set.is_none() && exec_context.ambient_set == 0 && !program.contains('=')
 }
 
 /// Returns the words that run a program in `directory` with exactly the process's user and groups.
-fn setpriv_wrapper(launch: &Launch, directory: String) -> Vec<String> {
-    let groups: Vec<String> = launch.groups.iter().map(u32::to_string).collect();
+fn setpriv_wrapper(exec_context: &ExecContext, directory: String) -> Vec<String> {
+    let groups: Vec<String> = exec_context.groups.iter().map(u32::to_string).collect();
     let groups_option = if groups.is_empty() {
         "--clear-groups".into()
     } else {
@@ -194,8 +194,8 @@ fn setpriv_wrapper(launch: &Launch, directory: String) -> Vec<String> {
     };
     vec![
         "setpriv".into(),
-        format!("--reuid={}", launch.uid),
-        format!("--regid={}", launch.gid),
+        format!("--reuid={}", exec_context.uid),
+        format!("--regid={}", exec_context.gid),
         groups_option,
         "env".into(),
         "-C".into(),

@@ -55,9 +55,9 @@ fn generate_login(rng: &mut Rng) -> Login {
 
     let mut has_undecidable_job = false;
     for index in 0..rng.u8(1..4) {
-        let (launch, is_undecidable) = rng.choice(LAUNCHES).unwrap();
+        let (exec_context, is_undecidable) = rng.choice(LAUNCHES).unwrap();
         has_undecidable_job |= is_undecidable;
-        let line = launch.replace('@', &format!("/opt/job{index} 1d"));
+        let line = exec_context.replace('@', &format!("/opt/job{index} 1d"));
         writeln!(script, "program job{index}; typed '{line}'; await job{index}").unwrap();
     }
 

@@ -13,8 +13,8 @@ const MAX_LISTED: usize = 12;
 /// The length at which a command line in a list is cut.
 const MAX_COMMAND_LENGTH: usize = 200;
 
-/// An action's own part of the text of a plan. The plan's findings, which are its warnings, are
-/// printed between the two halves.
+/// The text in which an action says what it is about to do. `actions/report.rs` prints the plan's
+/// warnings between the two halves.
 pub struct PlanText {
     pub before_findings: Doc,
     pub after_findings: Doc,
@@ -22,28 +22,28 @@ pub struct PlanText {
 
 impl PlanText {
     /// Returns a text that has nothing after the findings.
-    pub fn ending_with_findings(before_findings: Doc) -> Self {
+    pub fn all_before_findings(before_findings: Doc) -> Self {
         Self { before_findings, after_findings: Doc::new() }
     }
 }
 
-/// Returns a line for each of the first processes, with its PID and command line, and a count of
-/// the rest.
+/// Returns a line with the PID and command line of each of the first `MAX_LISTED` processes, and
+/// a count of the rest.
 pub fn process_list(host: &Host, pids: impl IntoIterator<Item = Pid>) -> Doc {
     let mut pids = pids.into_iter();
     let mut doc = Doc::new();
     for pid in pids.by_ref().take(MAX_LISTED) {
         let command = command_line(host, pid, MAX_COMMAND_LENGTH);
+        // A default line is cut at the edge of the screen, where `line` would wrap.
         doc.push(Line::default().add(Tone::Plain, format_args!("  {pid:>7}  {command}")));
     }
     let unlisted = pids.count();
     if unlisted > 0 {
-        doc.push(line(Tone::Dim, format_args!("           and {unlisted} more")));
+        doc.push(line(Tone::Dim, format_args!("  {:>7}  and {unlisted} more", "")));
     }
     doc
 }
 
-/// Returns the units' names as a JSON array.
 pub fn unit_names_json<'u>(units: impl IntoIterator<Item = &'u UnitId>) -> Value {
     units.into_iter().map(UnitId::name).collect()
 }

@@ -73,7 +73,7 @@ fn run_test(actor: &mut Actor, test: &ConfigTest) -> io::Result<TestResult> {
     let test_unit = UnitId::new(manager, &name).ok_or(io::ErrorKind::InvalidInput)?;
     // The directories that the service's start creates, such as its RuntimeDirectory=.
     let writable = actor.query_host(|inquiry| {
-        inquiry.start(&test.unit).map(|start| start.made_directories.clone())
+        inquiry.start_settings(&test.unit).map(|start| start.made_directories.clone())
     });
     let (mut reader, writer) = io::pipe()?;
     // The reader is non-blocking, so that one loop can poll both the job and the pipe.

@@ -29,10 +29,12 @@ pub fn find_config_tests(inquiry: &Inquiry, unit: &UnitId) -> Vec<ConfigTest> {
     if unit.kind() != UnitKind::Service {
         return Vec::new();
     }
-    let exec_start_pre = inquiry.start(unit).into_iter().flat_map(|start| &start.exec_start_pre);
+    let exec_start_pre =
+        inquiry.start_settings(unit).into_iter().flat_map(|start| &start.exec_start_pre);
     let mut commands: Vec<&Exec> = exec_start_pre.filter(|exec| is_config_test(exec)).collect();
     if commands.is_empty() {
-        let exec_reload = inquiry.reload(unit).into_iter().flat_map(|reload| &reload.commands);
+        let exec_reload =
+            inquiry.reload_settings(unit).into_iter().flat_map(|reload| &reload.commands);
         commands.extend(exec_reload.filter(|exec| is_config_test(exec)));
     }
 

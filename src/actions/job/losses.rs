@@ -173,5 +173,5 @@ fn has_exited_cleanly(inquiry: &Inquiry, unit: &UnitId) -> bool {
 /// exit when it is idle.
 fn starts_on_demand(inquiry: &Inquiry, unit: &UnitId) -> bool {
     !inquiry.triggers_of(unit).is_empty()
-        || inquiry.start(unit).is_some_and(|start| start.bus_activated)
+        || inquiry.start_settings(unit).is_some_and(|start| start.bus_activated)
 }

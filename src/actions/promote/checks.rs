@@ -41,7 +41,7 @@ pub fn check_own_daemon(
     let label = inquiry.label(pid);
     let parent = draft.stat.ppid;
     // A fork of a parent that still runs the same executable is that parent's worker.
-    let is_fork = draft.launch.is_fork_without_exec
+    let is_fork = draft.exec_context.is_fork_without_exec
         && !inquiry.is_service_manager(parent)
         && has_same_executable(inquiry, draft, parent);
     let duplicated_main = inquiry.run(draft.unit).and_then(|run| run.main).filter(|main| {
@@ -99,7 +99,7 @@ fn has_same_executable(inquiry: &Inquiry, draft: &ServiceDraft, pid: Pid) -> boo
 /// Returns whether the daemon runs in a container, from inside a chroot, or as a DynamicUser.
 fn is_isolated(inquiry: &Inquiry, draft: &ServiceDraft) -> bool {
     let is_chrooted = draft
-        .launch
+        .exec_context
         .root_directory
         .as_ref()
         .is_some_and(|root| draft.executable.path.path().starts_with(root.path()));
@@ -107,7 +107,7 @@ fn is_isolated(inquiry: &Inquiry, draft: &ServiceDraft) -> bool {
         && inquiry.limits(draft.unit).is_some_and(|limits| {
             limits.sandbox.iter().any(|line| line.as_str().starts_with("DynamicUser="))
         });
-    draft.launch.is_in_container() || is_chrooted || is_dynamic_user
+    draft.exec_context.is_in_container() || is_chrooted || is_dynamic_user
 }
 
 /// Refuses to end the daemon if that would end the running unitscope too, because unitscope is

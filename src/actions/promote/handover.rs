@@ -203,7 +203,8 @@ fn first_origin(
 
 /// Returns the files that the daemon's standard output and standard error go to.
 fn output_paths(inquiry: &Inquiry, daemon: ProcessId) -> Vec<Text> {
-    let outputs = inquiry.launch(daemon.pid).into_iter().flat_map(|launch| &launch.outputs);
+    let outputs =
+        inquiry.exec_context(daemon.pid).into_iter().flat_map(|exec_context| &exec_context.outputs);
     let mut paths: Vec<Text> = outputs.map(|output| output.path.clone()).collect();
     paths.dedup();
     paths
@@ -330,7 +331,7 @@ fn relaunch(
     let _ = scopes::start_scope(actor, &settings, rollback.id);
     let scope =
         scopes::current_unit(actor, rollback.id.pid).unwrap_or_else(|| daemon.scope.clone());
-    rollback.launch(&request.relaunch).map_err(|error| {
+    rollback.start_daemon(&request.relaunch).map_err(|error| {
         StartFailure::Other(format!("could not be run: {}", io_error_text(&error)))
     })?;
     let ready = await_up(actor, &scope, &request.ports, request.start_timeout)?;

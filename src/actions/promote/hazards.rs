@@ -93,10 +93,10 @@ fn lost_sandbox(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<Finding> {
     let limits = holders.iter().filter_map(|holder| inquiry.limits(holder));
     let resources: Vec<&Text> = limits.flat_map(|limits| &limits.resources).collect();
     let label = inquiry.label(draft.pid);
-    let restrictions = lost_restrictions(inquiry, draft.pid, draft.launch, draft.uid);
+    let restrictions = lost_restrictions(inquiry, draft.pid, draft.exec_context, draft.uid);
 
     let mut findings = Vec::new();
-    if has_private_tmp(draft.launch) {
+    if has_private_tmp(draft.exec_context) {
         let message = format!(
             "{label} has a /tmp of its own (PrivateTmp). Its service gets a new one, without \
              those files."
@@ -126,7 +126,7 @@ fn privileged_port(inquiry: &Inquiry, draft: &ServiceDraft, ports: &Ports) -> Op
     if draft.uid == 0 {
         return None;
     }
-    let port = ports.fixed.iter().find(|port| **port < draft.launch.lowest_port)?;
+    let port = ports.fixed.iter().find(|port| **port < draft.exec_context.lowest_port)?;
     let user = inquiry.host.machine.user_name(draft.uid);
     let message = format!("A service of {user} cannot bind port {port}.");
     let advice = "If it gives up root by itself, use --as root.";

@@ -5,7 +5,7 @@
 //! rights than that user had, nor run as root any code that another user can replace. Each way in
 //! which it would gives a finding (a warning) with the code `more-rights`.
 //!
-//! In a `ServiceDraft`, `uid` is the user of the future service, and `launch.uid` that of the
+//! In a `ServiceDraft`, `uid` is the user of the future service, and `exec_context.uid` that of the
 //! process.
 
 use super::service_file::draft::ServiceDraft;
@@ -38,18 +38,18 @@ struct CodeSource {
 
 /// Returns a clause for each sign that a daemon which does not run as root was started as root.
 pub fn signs_of_dropped_root(draft: &ServiceDraft, ports: &Ports) -> Vec<String> {
-    let launch = draft.launch;
+    let exec_context = draft.exec_context;
     let mut signs = Vec::new();
-    if launch.uid == 0 {
+    if exec_context.uid == 0 {
         return signs;
     }
-    if let Some(port) = ports.fixed.iter().find(|port| **port < launch.lowest_port) {
+    if let Some(port) = ports.fixed.iter().find(|port| **port < exec_context.lowest_port) {
         signs.push(format!("it holds port {port}"));
     }
-    if launch.is_undumpable || launch.is_setid {
+    if exec_context.is_undumpable || exec_context.is_setid {
         signs.push("it has changed its user since its program started".into());
     }
-    if let Some(root) = &launch.root_directory {
+    if let Some(root) = &exec_context.root_directory {
         signs.push(format!("it has changed its root to {root}"));
     }
     signs
@@ -74,9 +74,13 @@ pub fn gained_rights(
 /// service all the groups of its user.
 fn more_groups(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> {
     let machine = &inquiry.host.machine;
-    let added: Vec<String> =
-        draft.launch.missing_groups().into_iter().map(|gid| machine.group_name(gid)).collect();
-    if draft.uid != draft.launch.uid || added.is_empty() {
+    let added: Vec<String> = draft
+        .exec_context
+        .missing_groups()
+        .into_iter()
+        .map(|gid| machine.group_name(gid))
+        .collect();
+    if draft.uid != draft.exec_context.uid || added.is_empty() {
         return None;
     }
     let user = machine.user_name(draft.uid);
@@ -94,19 +98,19 @@ fn another_users_rights(
     draft: &ServiceDraft,
     has_dropped_root: bool,
 ) -> Option<Finding> {
-    let launch = draft.launch;
+    let exec_context = draft.exec_context;
     let machine = &inquiry.host.machine;
     let label = inquiry.label(draft.pid);
-    let current_user = machine.user_name(launch.uid);
+    let current_user = machine.user_name(exec_context.uid);
     let service_user = machine.user_name(draft.uid);
-    let starting_uid = launch.ids_at_exec.map(|(uid, _)| uid);
+    let starting_uid = exec_context.ids_at_exec.map(|(uid, _)| uid);
     // The units in which the process may have been started, before any move by unitscope.
     let origins = rights::original_units(inquiry, draft.pid);
     // The first of those units that is not known to be root's.
     let doubtful_origin = origins.iter().find(|unit| belongs_to_root(inquiry, unit) != Some(true));
 
-    let message = if launch.has_setid_rights()
-        && (draft.uid == launch.uid || Some(draft.uid) != starting_uid)
+    let message = if exec_context.has_setid_rights()
+        && (draft.uid == exec_context.uid || Some(draft.uid) != starting_uid)
     {
         // The service would start with rights that the starter got only from a setuid program.
         let starter =
@@ -115,7 +119,7 @@ fn another_users_rights(
             "{label} was started by {starter}, and has other rights only through a setuid or \
              setgid program. Its service would have the rights of {service_user} from the start."
         )
-    } else if draft.uid == 0 && launch.uid == 0 {
+    } else if draft.uid == 0 && exec_context.uid == 0 {
         // An administrator starts root's daemons with sudo, so a login proves nothing against a
         // process that is root already. Only another user's service does.
         let service = origins.iter().find(|unit| {
@@ -124,7 +128,7 @@ fn another_users_rights(
         format!(
             "{label} runs as root, but {service} does not, so another user has chosen its command."
         )
-    } else if draft.uid == launch.uid || launch.uid == 0 {
+    } else if draft.uid == exec_context.uid || exec_context.uid == 0 {
         // The service keeps the process's user, or has fewer rights than root has now.
         return None;
     } else if draft.uid != 0 || !has_dropped_root || starting_uid != Some(0) {
@@ -217,7 +221,7 @@ fn code_sources(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<CodeSource> {
         }
     }
 
-    for (name, place) in &draft.launch.search_paths {
+    for (name, place) in &draft.exec_context.search_paths {
         // Only an interpreter loads code from its user's home directory.
         if is_interpreted || name.as_str() != "HOME" {
             let role = format!("what its variable {name} names");

@@ -25,8 +25,8 @@ use super::service_file::command::StartCommand;
 use crate::actions::common::pidfd::CheckedProcess;
 use crate::actions::common::spawn::start_helper;
 use crate::collect::liveness::is_alive;
-use crate::collect::read_launch;
-use crate::host::{Launch, ProcessId};
+use crate::collect::read_exec_context;
+use crate::host::{ExecContext, ProcessId};
 use crate::store::journal::open_stream;
 use crate::text::io_error_text;
 
@@ -73,7 +73,8 @@ impl Relaunch {
     }
 }
 
-/// The handle on a waiting helper. If the handle is dropped without `launch`, the helper exits.
+/// The handle on a waiting helper. If the handle is dropped without `start_daemon`, the helper
+/// exits.
 pub struct Rollback {
     /// The helper process, whose cgroup the daemon will inherit.
     pub id: ProcessId,
@@ -90,7 +91,7 @@ impl Rollback {
     }
 
     /// Has the helper start the daemon. Returns once the program runs and the helper has gone.
-    pub fn launch(mut self, relaunch: &Relaunch) -> io::Result<()> {
+    pub fn start_daemon(mut self, relaunch: &Relaunch) -> io::Result<()> {
         writeln!(self.socket, "{}", serde_json::to_string(relaunch)?)?;
         match io::read_to_string(BufReader::new(self.socket))?.trim() {
             "" => Ok(()),
@@ -107,7 +108,7 @@ pub fn run(daemon: ProcessId, announce_ready: impl FnOnce() -> io::Result<()>) -
     let Some(line) = io::stdin().lock().lines().next() else {
         return Ok(());
     };
-    if let Err(error) = context.launch(&serde_json::from_str(&line?)?) {
+    if let Err(error) = context.start_daemon(&serde_json::from_str(&line?)?) {
         let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         write!(socket, "{}", io_error_text(&error))?;
     }
@@ -117,7 +118,7 @@ pub fn run(daemon: ProcessId, announce_ready: impl FnOnce() -> io::Result<()>) -
 /// The parts of a daemon's context that would be lost with the process, unless another process
 /// holds on to them.
 struct DaemonContext {
-    launch: Launch,
+    exec_context: ExecContext,
     /// The contents of /proc/PID/environ.
     environment: Vec<u8>,
     /// The daemon's namespaces that differ from the helper's.
@@ -131,7 +132,7 @@ impl DaemonContext {
         let proc_directory = format!("/proc/{}", daemon.pid);
         let process = CheckedProcess::new(daemon);
         let context = Self {
-            launch: read_launch(&proc_directory)?,
+            exec_context: read_exec_context(&proc_directory)?,
             environment: std::fs::read(format!("{proc_directory}/environ"))?,
             namespaces: open_foreign_namespaces(&proc_directory)?,
             outputs: [1, 2].map(|fd| hold_output(&proc_directory, process.as_ref(), fd)),
@@ -142,22 +143,24 @@ impl DaemonContext {
     }
 
     /// Gives this process the daemon's context, and then starts the command as a child.
-    fn launch(self, relaunch: &Relaunch) -> io::Result<()> {
+    fn start_daemon(self, relaunch: &Relaunch) -> io::Result<()> {
         // The journal is opened first, while this process still has the host's mounts and root's
         // rights.
         let journal = open_stream("unitscope-relaunched").ok();
         // A daemon with another OOM score is better than no daemon.
-        let _ =
-            std::fs::write("/proc/self/oom_score_adj", self.launch.oom_score_adjust.to_string());
+        let _ = std::fs::write(
+            "/proc/self/oom_score_adj",
+            self.exec_context.oom_score_adjust.to_string(),
+        );
         for namespace in &self.namespaces {
             thread::move_into_link_name_space(namespace.as_fd(), None)?;
         }
         std::env::set_current_dir(OsStr::from_bytes(&relaunch.directory))?;
-        restore_limits(&self.launch);
+        restore_limits(&self.exec_context);
         if !relaunch.as_root {
-            take_identity(&self.launch)?;
+            take_identity(&self.exec_context)?;
         }
-        if self.launch.no_new_privileges {
+        if self.exec_context.no_new_privileges {
             thread::set_no_new_privs(true)?;
         }
 
@@ -242,9 +245,10 @@ fn split_variable(entry: &[u8]) -> Option<(&OsStr, &OsStr)> {
 
 /// Takes on the daemon's resource limits, nice level and umask. A daemon with another limit is
 /// better than no daemon, so failures are ignored.
-fn restore_limits(launch: &Launch) {
+fn restore_limits(exec_context: &ExecContext) {
     for (key, resource) in RESOURCE_LIMITS {
-        let Some((_, value)) = launch.limits.iter().find(|(name, _)| name.as_str() == key) else {
+        let Some((_, value)) = exec_context.limits.iter().find(|(name, _)| name.as_str() == key)
+        else {
             continue;
         };
         let value = value.as_str();
@@ -253,34 +257,34 @@ fn restore_limits(launch: &Launch) {
         let limit = Rlimit { current: soft.parse().ok(), maximum: hard.parse().ok() };
         let _ = rustix::process::setrlimit(resource, limit);
     }
-    let _ = rustix::process::setpriority_process(None, launch.nice);
-    rustix::process::umask(Mode::from_bits_truncate(launch.umask.unwrap_or(DEFAULT_UMASK)));
+    let _ = rustix::process::setpriority_process(None, exec_context.nice);
+    rustix::process::umask(Mode::from_bits_truncate(exec_context.umask.unwrap_or(DEFAULT_UMASK)));
 }
 
 /// Takes on the daemon's user, groups and capabilities.
-fn take_identity(launch: &Launch) -> rustix::io::Result<()> {
-    for capability in capabilities_in(!launch.bounding_set.unwrap_or(u64::MAX)) {
+fn take_identity(exec_context: &ExecContext) -> rustix::io::Result<()> {
+    for capability in capabilities_in(!exec_context.bounding_set.unwrap_or(u64::MAX)) {
         // The kernel knows fewer than 64 capabilities, and refuses to drop the others.
         if thread::capability_is_in_bounding_set(capability) == Ok(true) {
             thread::remove_capability_from_bounding_set(capability)?;
         }
     }
 
-    let uid = Uid::from_raw(launch.uid);
-    let gid = Gid::from_raw(launch.gid);
-    let groups: Vec<Gid> = launch.groups.iter().copied().map(Gid::from_raw).collect();
+    let uid = Uid::from_raw(exec_context.uid);
+    let gid = Gid::from_raw(exec_context.gid);
+    let groups: Vec<Gid> = exec_context.groups.iter().copied().map(Gid::from_raw).collect();
     // The change of user would clear the capabilities that the ambient set is raised from.
-    thread::set_keep_capabilities(launch.ambient_set != 0)?;
+    thread::set_keep_capabilities(exec_context.ambient_set != 0)?;
     thread::set_thread_groups(&groups)?;
     thread::set_thread_res_gid(gid, gid, gid)?;
     thread::set_thread_res_uid(uid, uid, uid)?;
 
-    if launch.ambient_set != 0 {
-        let ambient = CapabilitySet::from_bits_retain(launch.ambient_set);
+    if exec_context.ambient_set != 0 {
+        let ambient = CapabilitySet::from_bits_retain(exec_context.ambient_set);
         let sets = CapabilitySets { effective: ambient, permitted: ambient, inheritable: ambient };
         thread::set_capabilities(None, sets)?;
     }
-    capabilities_in(launch.ambient_set)
+    capabilities_in(exec_context.ambient_set)
         .try_for_each(|capability| thread::configure_capability_in_ambient_set(capability, true))
 }
 

@@ -15,7 +15,7 @@ use crate::output::json;
 /// Returns the plan of `unitscope protect` or `unitscope unprotect`.
 pub fn text(host: &Host, change: &ProtectionChange) -> PlanText {
     let unit = &change.unit;
-    PlanText::ending_with_findings(match &change.install {
+    PlanText::all_before_findings(match &change.install {
         Some(_) if change.is_already_done => {
             vec![plain(format_args!("{unit} is protected already."))]
         }

@@ -22,7 +22,7 @@ pub fn reap_text(host: &Host, reap: &Reap) -> PlanText {
         doc.push(line(Tone::Good, "Spare"));
         doc.extend(process_list(host, reap.spared.iter().copied()));
     }
-    PlanText::ending_with_findings(doc)
+    PlanText::all_before_findings(doc)
 }
 
 fn reap_heading(reap: &Reap) -> Line {
@@ -44,7 +44,7 @@ pub fn signal_text(host: &Host, plan: &SignalPlan) -> PlanText {
         plain("Send ").add(Tone::Bad, plan.signal).add(Tone::Plain, format_args!(" to {count}")),
     ];
     doc.extend(process_list(host, plan.recipients.iter().map(|id| id.pid)));
-    PlanText::ending_with_findings(doc)
+    PlanText::all_before_findings(doc)
 }
 
 /// Returns the JSON of `unitscope reap`.

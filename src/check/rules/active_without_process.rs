@@ -8,7 +8,6 @@ use crate::check::loaded_service::LoadedService;
 use crate::host::{ActiveState, ServiceType, SubState};
 use crate::output::finding::{Code, Finding, Severity};
 
-/// The finding for an active unit whose daemon is gone.
 pub const ACTIVE_WITHOUT_PROCESS: Code = Code {
     rank: 360,
     name: "active-without-process",
@@ -61,7 +60,7 @@ fn has_had_daemon(service: &LoadedService) -> bool {
         Some(ServiceType::Forking) => {
             history.changed_at > history.became_active_at
                 || history.main_exited_at != 0
-                || inquiry.start(unit).is_some_and(|start| start.pid_file.is_some())
+                || inquiry.start_settings(unit).is_some_and(|start| start.pid_file.is_some())
         }
         // A setup command exits soon, and with status 0.
         _ => {

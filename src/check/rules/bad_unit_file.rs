@@ -11,7 +11,6 @@ use crate::query::Inquiry;
 use crate::text::words;
 use crate::why::manager_message::ManagerMessage;
 
-/// The finding for a unit that systemd cannot load.
 pub const BAD_UNIT_FILE: Code = Code {
     rank: 190,
     name: "bad-unit-file",

@@ -15,7 +15,6 @@ use crate::query::{Inquiry, strays};
 use crate::text::words;
 use crate::why::manager_message::Timeout;
 
-/// The finding for a service that systemd restarts over and over.
 pub const CRASH_LOOP: Code = Code {
     rank: 420,
     name: "crash-loop",
@@ -43,7 +42,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         return None;
     }
     // Asking for a fact has it read before the next pass, so both are asked for at once.
-    let (Some(start), Some(run)) = (inquiry.start(unit), inquiry.run(unit)) else {
+    let (Some(start), Some(run)) = (inquiry.start_settings(unit), inquiry.run(unit)) else {
         return None;
     };
 

@@ -13,7 +13,6 @@ use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::unitscope_for_unit;
 use crate::query::{Inquiry, duplicates};
 
-/// The finding for an old copy of a daemon that runs beside the current one.
 pub const DUPLICATE_INSTANCE: Code = Code {
     rank: 300,
     name: "duplicate-instance",

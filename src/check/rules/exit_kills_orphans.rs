@@ -14,7 +14,6 @@ use crate::query::detachment::{self, Detachment};
 use crate::query::roles::Role;
 use crate::query::{Inquiry, units};
 
-/// The finding for a background process that dies when its service's run ends.
 pub const EXIT_KILLS_ORPHANS: Code = Code {
     rank: 220,
     name: "exit-kills-orphans",

@@ -15,7 +15,6 @@ use crate::output::fixes::systemctl;
 use crate::query::Inquiry;
 use crate::text::{Text, words};
 
-/// The finding for a line of a unit file that has no effect.
 pub const IGNORED_DIRECTIVE: Code = Code {
     rank: 390,
     name: "ignored-directive",
@@ -203,7 +202,7 @@ fn loaded_setting(
 ) -> Option<String> {
     if key.bytes().starts_with(b"Condition") || key.bytes().starts_with(b"Assert") {
         let loaded: Vec<_> = inquiry
-            .start(unit)?
+            .start_settings(unit)?
             .conditions
             .iter()
             .filter(|condition| condition.key == *key)

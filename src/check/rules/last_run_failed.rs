@@ -7,7 +7,6 @@ use crate::host::ActiveState;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::journalctl;
 
-/// The finding for a timer whose last run failed.
 pub const LAST_RUN_FAILED: Code = Code {
     rank: 370,
     name: "last-run-failed",

@@ -10,7 +10,6 @@ use crate::query::progress::LONG_WAIT;
 use crate::text::words;
 use crate::why::wording::describe_ending;
 
-/// The finding for a failed unit, where no more exact finding applies.
 pub const LEFT_FAILED: Code = Code {
     rank: 200,
     name: "left-failed",
@@ -39,10 +38,11 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     }
 
     let mut evidence = Vec::new();
-    if waits_to_restart && let Some(start) = inquiry.start(unit) {
-        let delay = words::duration(start.restart_delay);
+    if waits_to_restart && let Some(settings) = inquiry.start_settings(unit) {
+        let delay = words::duration(settings.restart_delay);
         evidence.push(format!("systemd starts it again {delay} after the failure."));
     }
+    // Where the history cannot be read, `inquiry` marks the whole check as incomplete.
     let ago = inquiry.host.clock.ago(inquiry.history(unit)?.changed_at);
     let cause = failures::last_ending(inquiry, unit)
         .map(|ending| format!(": {}", describe_ending(&ending)))
@@ -57,6 +57,6 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     if !state.is_loaded() {
         return Some(finding);
     }
-    let start = words::shell_line(&systemctl_for_unit(inquiry.host, "start", unit));
-    Some(finding.advice(format!("Once the cause is fixed: `{start}`.")))
+    let command = words::shell_line(&systemctl_for_unit(inquiry.host, "start", unit));
+    Some(finding.advice(format!("Once the cause is fixed: `{command}`.")))
 }

@@ -22,7 +22,6 @@ use crate::query::Inquiry;
 use crate::text::words;
 use crate::why::wording::describe_ending;
 
-/// The finding for an enabled unit that nothing is going to start.
 pub const LEFT_STOPPED: Code = Code {
     rank: 350,
     name: "left-stopped",
@@ -103,8 +102,8 @@ pub(super) fn check_daemon(checked: &CheckedUnit) -> Option<Finding> {
     if is_expected && !checked.is_named {
         return None;
     }
-    let is_started_on_demand =
-        inquiry.start(unit)?.bus_activated || inquiry.dependencies(unit)?.stop_when_unneeded;
+    let is_started_on_demand = inquiry.start_settings(unit)?.bus_activated
+        || inquiry.dependencies(unit)?.stop_when_unneeded;
     if is_started_on_demand || !*inquiry.enabled(unit)? {
         return None;
     }

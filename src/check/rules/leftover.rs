@@ -15,7 +15,6 @@ use crate::query::roles::Member;
 use crate::query::{Inquiry, duplicates, program_behaviour};
 use crate::text::words;
 
-/// The finding for processes that have outlived the run that started them.
 pub const LEFTOVER: Code = Code {
     rank: 310,
     name: "leftover",

@@ -6,7 +6,6 @@ use crate::host::{Host, LoadState};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{as_root, systemctl};
 
-/// The finding for a unit whose loaded settings are out of date.
 pub const NEEDS_RELOAD: Code = Code {
     rank: 400,
     name: "needs-reload",

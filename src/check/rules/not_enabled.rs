@@ -5,7 +5,6 @@ use crate::host::{Edge, StopSettings};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::systemctl_for_unit;
 
-/// The finding for a running daemon that the next boot does not start.
 pub const NOT_ENABLED: Code = Code {
     rank: 580,
     name: "not-enabled",
@@ -29,7 +28,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         && inquiry.files(unit)?.is_installable()
         && inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon)
         && inquiry.dependencies(unit)?.of_kinds(&PULLED_IN_BY).next().is_none()
-        && !inquiry.start(unit)?.bus_activated
+        && !inquiry.start_settings(unit)?.bus_activated
         && !unit.name().starts_with("getty@");
     // An enabled unit can look as if it was started by hand, because it has no WantedBy= dependency
     // while the target that wants it is not loaded.

@@ -7,7 +7,6 @@ use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::systemd_analyze_verify;
 use crate::text::words;
 
-/// The finding for a start that systemd dropped to break a cycle.
 pub const ORDERING_CYCLE: Code = Code {
     rank: 210,
     name: "ordering-cycle",

@@ -10,7 +10,6 @@ use crate::query::roles::Role;
 use crate::query::{Inquiry, program_behaviour};
 use crate::text::{Text, words};
 
-/// The finding for an abandoned process that blocks all installations.
 pub const PACKAGE_LOCK_HELD: Code = Code {
     rank: 270,
     name: "package-lock-held",

@@ -5,7 +5,6 @@ use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::as_root;
 use crate::query::Inquiry;
 
-/// The finding for a host on which upgrades do not restart services.
 pub const POLICY_RC_D: Code = Code {
     rank: 340,
     name: "policy-rc-d",

@@ -26,7 +26,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         return None;
     }
 
-    let settings = inquiry.reload(unit)?;
+    let settings = inquiry.reload_settings(unit)?;
     // An ordinary user may not read everything about other users' processes. That alone does not
     // make the check incomplete.
     let effects =

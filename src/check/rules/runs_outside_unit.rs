@@ -13,7 +13,6 @@ use crate::query::instances::running_elsewhere;
 use crate::query::{Inquiry, rescues};
 use crate::text::words;
 
-/// The finding for a daemon that is not in its unit's cgroup.
 pub const RUNS_OUTSIDE_UNIT: Code = Code {
     rank: 330,
     name: "runs-outside-unit",

@@ -7,7 +7,6 @@ use crate::host::ActiveState;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::text::words;
 
-/// The finding for a daemon that would start now, and that nothing retries.
 pub const SKIPPED_START: Code = Code {
     rank: 410,
     name: "skipped-start",
@@ -31,7 +30,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     }
 
     // An ExecCondition may be what skipped the start, and a check runs no commands.
-    let start = inquiry.start(unit).filter(|start| start.exec_condition.is_empty())?;
+    let start = inquiry.start_settings(unit).filter(|start| start.exec_condition.is_empty())?;
     let conditions: Vec<_> =
         start.conditions.iter().filter(|condition| !condition.is_assert()).collect();
     let results = conditions

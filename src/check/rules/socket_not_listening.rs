@@ -8,7 +8,6 @@ use crate::output::fixes::systemctl_for_unit;
 use crate::query::units;
 use crate::text::words;
 
-/// The finding for an active socket unit that does not listen on its addresses.
 pub const SOCKET_NOT_LISTENING: Code = Code {
     rank: 290,
     name: "socket-not-listening",

@@ -8,7 +8,6 @@ use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{journalctl, systemctl_for_unit};
 use crate::text::words;
 
-/// The finding for a service that has reached its start limit.
 pub const START_LIMIT_HIT: Code = Code {
     rank: 430,
     name: "start-limit-hit",
@@ -30,7 +29,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     if state.active != ActiveState::Failed || !(is_limit_the_result || was_restarting) {
         return None;
     }
-    let settings = inquiry.start(unit)?;
+    let settings = inquiry.start_settings(unit)?;
     // The first start counts towards the limit as well as the restarts.
     let has_reached_burst =
         has_start_limit(settings) && restarts.saturating_add(1) >= settings.limit_burst;

@@ -10,7 +10,6 @@ use crate::text::words;
 use crate::why::manager_message::{ManagerMessage, Timeout};
 use crate::why::runs;
 
-/// The finding for a stop that ended in SIGKILL.
 pub const STOP_TIMED_OUT: Code = Code {
     rank: 440,
     name: "stop-timed-out",

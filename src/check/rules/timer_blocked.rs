@@ -9,7 +9,6 @@ use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::systemctl_for_unit;
 use crate::text::words;
 
-/// The finding for a timer whose service does not end.
 pub const TIMER_BLOCKED: Code = Code {
     rank: 380,
     name: "timer-blocked",

@@ -5,7 +5,6 @@ use crate::host::{ActiveState, SubState, UnitKind};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::systemctl_for_unit;
 
-/// The finding for a repeating timer that will not fire again.
 pub const TIMER_ELAPSED: Code = Code {
     rank: 280,
     name: "timer-elapsed",

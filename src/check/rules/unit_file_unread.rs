@@ -7,7 +7,6 @@ use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::systemd_analyze_verify;
 use crate::query::{Gap, GapReason, GapSubject};
 
-/// The finding for a unit file that was not checked.
 pub const UNIT_FILE_UNREAD: Code = Code {
     rank: 560,
     name: "unit-file-unread",

@@ -29,7 +29,7 @@ pub struct CgroupCounters {
     by_unit: FxHashMap<UnitId, CpuCounter>,
     /// The units on the screen, whose PIDs are compared in every scan.
     pub visible_units: Vec<UnitId>,
-    /// The usage that the current scan has read, which `finish_scan` puts into the host.
+    /// The usage that the current scan has read, which `finish_scan` puts into the `Host`.
     new_usage: Vec<(UnitId, Usage)>,
     scan_count: usize,
     /// How many counters have been made. This number spreads the units evenly over the scans.
@@ -149,8 +149,8 @@ impl CgroupCounters {
         self.new_usage.push((unit.clone(), Usage { cpu_percent, memory }));
     }
 
-    /// Puts the usage that this scan has read into the host, and drops the counters of the cgroups
-    /// that have gone.
+    /// Puts the usage that this scan has read into the `Host`, and drops the counters of the
+    /// cgroups that have gone.
     pub fn finish_scan(&mut self, host: &mut Host) {
         for (id, usage) in self.new_usage.drain(..) {
             if host.unit(&id).is_some_and(|unit| unit.usage != usage) {

@@ -5,7 +5,7 @@
 //!
 //! The path may also be on a dead mount, and nothing here has a timeout. Most callers therefore use
 //! a worker thread from `blocking`. The account files in /etc, and an action's call of
-//! `read_launch`, are read without one.
+//! `read_exec_context`, are read without one.
 
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Read};

@@ -1,6 +1,6 @@
-//! Reads excerpts of the journal into the host, within a time budget. An excerpt holds the entries
-//! for one `JournalTopic`, which is a question such as "the last lines of this unit" (the unit's
-//! tail).
+//! Reads excerpts of the journal into the `Host`, within a time budget. An excerpt holds the
+//! entries for one `JournalTopic`, which is a question such as "the last lines of this unit" (the
+//! unit's tail).
 
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ use super::queries::{TAIL_LENGTH, query_for, unit_log};
 use super::rejected_lines::keep_current_complaints;
 use crate::collect::collector::Collector;
 use crate::host::{
-    Behaviour, COMMANDS_UNREAD, Fact, JournalEntry, JournalExcerpt, JournalTopic, Manager,
+    Behaviour, COMMANDS_ERROR_FIELD, Fact, JournalEntry, JournalExcerpt, JournalTopic, Manager,
     ReadError, UnitId,
 };
 use crate::store::command_lines::CommandLineReader;
@@ -117,7 +117,7 @@ impl Collector {
 
     /// Drops the excerpts that may lack new entries, and renews the time budget.
     pub(in crate::collect) fn forget_stale_excerpts(&mut self) {
-        self.journal_cache.expire(&mut self.host);
+        self.journal_cache.begin_refresh(&mut self.host);
     }
 
     /// Drops every excerpt, so that the next analysis sees what an action has just caused.
@@ -141,7 +141,7 @@ fn restore_command_lines(entries: &mut [JournalEntry]) {
                 entry.fields.retain(|(key, _)| key.as_str() != "UNITSCOPE_RECORD");
                 entry.fields.push(("UNITSCOPE_RECORD".into(), whole_record.into()));
             }
-            Err(why) => entry.fields.push((COMMANDS_UNREAD.into(), why.to_string().into())),
+            Err(why) => entry.fields.push((COMMANDS_ERROR_FIELD.into(), why.to_string().into())),
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! An analysis asks for a `JournalTopic`, such as a unit's last lines, and gets an excerpt.
 //! `queries` turns the topic into matches, `journalctl` runs the program of that name, and
-//! `excerpts` stores the entries in the host. `cache` decides how long an excerpt is kept.
+//! `excerpts` stores the entries in the `Host`. `cache` decides how long an excerpt is kept.
 //! `rejected_lines` checks systemd's complaints about unit files against the files, and
 //! `recent_starts` counts the starts that a start limit applies to.
 

@@ -37,7 +37,7 @@ impl Collector {
     /// Counts the recent starts of all the units from one run of journalctl. The units' start
     /// settings must have been read.
     pub(in crate::collect) fn count_recent_starts(&mut self, manager: Manager, ids: &[UnitId]) {
-        let starts = ids.iter().filter_map(|id| self.host.unit(id)?.start.get());
+        let starts = ids.iter().filter_map(|id| self.host.unit(id)?.start_settings.get());
         let longest_interval = starts.map(|start| start.limit_interval).max().unwrap_or_default();
         let excerpt =
             self.run_journalctl(&events_query(&self.host, manager, ids, longest_interval));
@@ -72,7 +72,7 @@ fn events_query(host: &Host, manager: Manager, ids: &[UnitId], interval: Duratio
 
 fn count_starts(host: &Host, id: &UnitId, excerpt: &JournalExcerpt) -> Result<u32, ReadError> {
     let unit = host.unit(id).ok_or("its start limit is unknown")?;
-    let start = unit.start.get().ok_or("its start limit is unknown")?;
+    let start = unit.start_settings.get().ok_or("its start limit is unknown")?;
     // A lack of permission is no failure yet, because a user can still see their own units' starts.
     if excerpt.is_truncated || excerpt.failure.as_ref().is_some_and(|why| !why.is_forbidden()) {
         return Err("the journal shows too many to count".into());

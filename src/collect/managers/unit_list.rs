@@ -1,5 +1,5 @@
-//! Reads each manager's list of units into the host, and looks up by name the units that are not in
-//! the list.
+//! Reads each manager's list of units into the `Host`, and looks up by name the units that are not
+//! in the list.
 //!
 //! A unit's facts are its details that were read on demand, such as its dependencies. They are
 //! forgotten when the unit changes, and the `Change` that is given decides which of them go. A
@@ -182,7 +182,7 @@ impl Collector {
 
     /// Reads every alias of every loaded unit. A snapshot, which is a host saved to a file, needs
     /// them all because it cannot look a name up later.
-    pub fn list_aliases(&mut self, manager: Manager) {
+    pub fn read_aliases(&mut self, manager: Manager) {
         let units: Vec<&UnitId> =
             self.host.units.keys().filter(|id| id.manager == manager).collect();
         let aliases = self.connections.call(manager, |systemd| systemd.aliases(&units));

@@ -4,7 +4,7 @@
 use super::mounts::MountTable;
 use super::status::StatusFile;
 use crate::collect::files::proc::{is_outside_host_namespace, read_link, read_up_to};
-use crate::host::Launch;
+use crate::host::ExecContext;
 use crate::text::{Text, escape_invalid_utf8, file_name};
 
 /// The kinds of namespace besides "mnt", each with the words for a process that has its own.
@@ -13,8 +13,8 @@ const NAMESPACES: [(&str, &str); 6] = [
     ("ipc", "its own IPC namespace"),
     ("uts", "its own host name"),
     ("cgroup", "its own cgroup namespace"),
-    ("pid", Launch::PID_NAMESPACE),
-    ("user", Launch::USER_NAMESPACE),
+    ("pid", ExecContext::PID_NAMESPACE),
+    ("user", ExecContext::USER_NAMESPACE),
 ];
 
 /// Returns each restriction in words. `status` is the process's, and `init_status` is PID 1's.
@@ -28,10 +28,10 @@ pub fn read_confinement(
     let is_reduced_root =
         status.effective_id("Uid") == Some(0) && status.field("CapPrm") != status.field("CapBnd");
     let from_status = [
-        (differs("NoNewPrivs"), Launch::NO_NEW_PRIVILEGES),
+        (differs("NoNewPrivs"), ExecContext::NO_NEW_PRIVILEGES),
         (differs("Seccomp") || differs("Seccomp_filters"), "a system call filter"),
-        (differs("CapBnd"), Launch::REDUCED_CAPABILITIES),
-        (differs("CapAmb"), Launch::AMBIENT_CAPABILITIES),
+        (differs("CapBnd"), ExecContext::REDUCED_CAPABILITIES),
+        (differs("CapAmb"), ExecContext::AMBIENT_CAPABILITIES),
         (is_reduced_root, "fewer capabilities than root has"),
     ];
     let applying = from_status.into_iter().filter(|(applies, _)| *applies);
@@ -39,8 +39,10 @@ pub fn read_confinement(
 
     if is_outside_host_namespace(proc_dir, "mnt") {
         let is_only_tmp = has_only_private_tmp(proc_dir);
-        restrictions
-            .push(if is_only_tmp { Launch::PRIVATE_TMP } else { Launch::MOUNT_NAMESPACE }.into());
+        restrictions.push(
+            if is_only_tmp { ExecContext::PRIVATE_TMP } else { ExecContext::MOUNT_NAMESPACE }
+                .into(),
+        );
     }
     for (kind, words) in NAMESPACES {
         if is_outside_host_namespace(proc_dir, kind) {

@@ -1,4 +1,4 @@
-//! Reads the facts about processes, and stores them in the host. A fact is a detail that is read
+//! Reads the facts about processes, and stores them in the `Host`. A fact is a detail that is read
 //! only on demand, such as a command line, and it holds either the value or why the read failed.
 
 use std::io;
@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::cmdline::read_command_line;
 use super::descriptors::{read_descriptors, read_locks};
 use super::environ::read_invocation_id;
+use super::exec_context::read_exec_context;
 use super::executable::{read_deleted_libraries, read_executable};
-use super::launch::read_launch;
 use super::pipes::read_broken_outputs;
 use super::signal_state::read_signal_state;
 use super::stat::ProcDir;
@@ -68,7 +68,9 @@ impl ProcessBatch<'_> {
             ProcessFact::Libraries => {
                 self.store("maps", read_deleted_libraries, |process| &mut process.stale_libraries);
             }
-            ProcessFact::Launch => self.store("limits", read_launch, |process| &mut process.launch),
+            ProcessFact::ExecContext => {
+                self.store("limits", read_exec_context, |process| &mut process.exec_context)
+            }
         }
     }
 

@@ -1,6 +1,6 @@
-//! Reads one kind of fact for a batch of units, and stores it in the host. A fact is a detail that
-//! is read only on demand, such as a unit's dependencies, and it holds either the value or why the
-//! read failed.
+//! Reads one kind of fact for a batch of units, and stores it in the `Host`. A fact is a detail
+//! that is read only on demand, such as a unit's dependencies, and it holds either the value or why
+//! the read failed.
 //!
 //! Most facts are just D-Bus properties (`store`). Some are completed from the file system
 //! (`store_completed`), with a `Behaviour` that says what differs between versions of systemd.
@@ -43,15 +43,15 @@ impl Collector {
             UnitFact::Limits => self.store(manager, ids, |unit| &mut unit.limits),
             UnitFact::Enabled => self.store(manager, ids, |unit| &mut unit.enabled),
             UnitFact::Teardown => self.store(manager, ids, |unit| &mut unit.teardown),
-            UnitFact::Reload => self.store(manager, ids, |unit| &mut unit.reload),
+            UnitFact::ReloadSettings => self.store(manager, ids, |unit| &mut unit.reload_settings),
             UnitFact::Trigger => {
                 self.store_completed(manager, ids, test_path_watches, |unit| &mut unit.trigger);
             }
-            UnitFact::Start => self.store_completed(
+            UnitFact::StartSettings => self.store_completed(
                 manager,
                 ids,
                 |systemd, behaviour, declared| complete_starts(systemd, behaviour, &declared),
-                |unit| &mut unit.start,
+                |unit| &mut unit.start_settings,
             ),
             UnitFact::Setup => self.store_completed(
                 manager,

@@ -98,7 +98,7 @@ impl<'h> BootDependencies<'h> {
         if unit.manager == Manager::System && LOGIN_UNITS.contains(unit.name()) {
             return Some(BootActivator::Login);
         }
-        if inquiry.start(unit)?.bus_activated { Some(BootActivator::Bus) } else { None }
+        if inquiry.start_settings(unit)?.bus_activated { Some(BootActivator::Bus) } else { None }
     }
 
     /// Returns the `pending` units and all that they pull in, without those in `at_boot` already.

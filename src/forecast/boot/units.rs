@@ -251,7 +251,7 @@ fn own_start_objection(
     unit: &UnitId,
 ) -> Option<ReturnsAtBoot> {
     let files = inquiry.files(unit)?;
-    let settings = inquiry.start(unit)?;
+    let settings = inquiry.start_settings(unit)?;
     let is_as_loaded = files.changed_since_load != Some(true) && inquiry.state(unit)?.is_loaded();
     let conflicting = inquiry
         .dependencies(unit)?

@@ -192,7 +192,7 @@ impl Propagation<'_, '_> {
 
     /// Returns whether the unit's ExecStart line has the prefix `-`.
     fn ignores_failure_of_main(&self, unit: &UnitId) -> bool {
-        let command = self.inquiry.start(unit).and_then(|start| start.exec_start.first());
+        let command = self.inquiry.start_settings(unit).and_then(|start| start.exec_start.first());
         command.is_some_and(|exec| exec.may_fail)
     }
 

@@ -16,7 +16,7 @@ impl Propagation<'_, '_> {
             if self.affected.reloaded.contains(&unit) || self.admit_reload(&unit).is_err() {
                 continue;
             }
-            let Some(settings) = self.inquiry.reload(&unit) else {
+            let Some(settings) = self.inquiry.reload_settings(&unit) else {
                 continue;
             };
             for (pid, effect) in reload::direct_effects(self.inquiry, &unit, settings) {
@@ -31,8 +31,11 @@ impl Propagation<'_, '_> {
 
     /// Succeeds if systemd would reload the unit. Mirrors `unit_reload`.
     fn admit_reload(&self, unit: &UnitId) -> Result<(), NoJobs> {
-        let (state, reload) =
-            self.inquiry.state(unit).zip(self.inquiry.reload(unit)).ok_or(NoJobs::Unknown)?;
+        let (state, reload) = self
+            .inquiry
+            .state(unit)
+            .zip(self.inquiry.reload_settings(unit))
+            .ok_or(NoJobs::Unknown)?;
         let rejection = if !state.is_loaded() {
             JobRejection::Unloadable { unit: unit.clone(), load: Some(state.load), via: None }
         } else if !reload.can_reload {

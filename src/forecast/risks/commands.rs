@@ -36,7 +36,7 @@ impl ExecLine {
         if unit.kind() != UnitKind::Service {
             return Vec::new();
         }
-        let Some(start) = inquiry.start(unit) else {
+        let Some(start) = inquiry.start_settings(unit) else {
             return Vec::new();
         };
         let commands = start.exec_condition.iter().chain(&start.exec_start_pre);

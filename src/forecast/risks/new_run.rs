@@ -111,7 +111,7 @@ fn is_signalled_by_refused_start(
     if !is_blocked_by_leftovers
         || is_never_tried
         || !inquiry.state(unit)?.has_stopped()
-        || !inquiry.start(unit)?.exec_start_pre.is_empty()
+        || !inquiry.start_settings(unit)?.exec_start_pre.is_empty()
     {
         return Some(false);
     }

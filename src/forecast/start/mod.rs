@@ -86,7 +86,7 @@ fn run_checks(
     after: &StateAfterStop,
     checks: impl Iterator<Item = StartCheck>,
 ) -> StartChecks {
-    let Some(start) = inquiry.start(unit) else {
+    let Some(start) = inquiry.start_settings(unit) else {
         return StartChecks { problems: vec![StartDoubt::SettingsUnread.into()], unread: None };
     };
     let context = StartContext { inquiry, unit, start, after };

@@ -42,5 +42,5 @@ impl ExecStop {
 /// Returns what one of the unit's Exec lines does to processes. The unit's PIDFile= is read only if
 /// the command needs it.
 pub fn exec_effects(inquiry: &Inquiry, unit: &UnitId, exec: &Exec) -> Vec<ExecEffect> {
-    exec_effects::exec_effects(exec, &|| inquiry.start(unit)?.pid_file.clone())
+    exec_effects::exec_effects(exec, &|| inquiry.start_settings(unit)?.pid_file.clone())
 }

@@ -13,7 +13,7 @@ use crate::text::words;
 pub fn reload_lines(host: &Host, forecast: &Forecast) -> Doc {
     let mut doc = Doc::new();
     for unit in &forecast.effects.affected.reloaded {
-        let Some(reload) = host.unit(unit).and_then(|unit| unit.reload.get()) else {
+        let Some(reload) = host.unit(unit).and_then(|unit| unit.reload_settings.get()) else {
             continue;
         };
         let mut steps = Vec::new();

@@ -72,7 +72,7 @@ pub fn describe_job_reason(host: &Host, unit: &UnitId, reason: &JobReason) -> St
             host.label(*pid)
         ),
         JobReason::RestartPolicy(policy) => {
-            let start = host.unit(unit).and_then(|unit| unit.start.get());
+            let start = host.unit(unit).and_then(|unit| unit.start_settings.get());
             match start.map(|start| start.restart_delay) {
                 Some(delay) if delay.as_secs() > 0 => {
                     format!("it has Restart={policy}, after {}", words::duration(delay))

@@ -146,10 +146,10 @@ records! {
         "run" run: StoredFact<Run> = absent,
         "settings" stop_settings: StoredFact<StopSettings> = absent,
         "links" dependencies: StoredFact<Dependencies> = absent,
-        "start" start: StoredFact<Start> = absent,
+        "start" start_settings: StoredFact<Start> = absent,
         "setup" setup: StoredFact<Setup> = absent,
         "teardown" teardown: StoredFact<Teardown> = absent,
-        "reload" reload: StoredFact<Reload> = absent,
+        "reload" reload_settings: StoredFact<Reload> = absent,
         "history" history: StoredFact<History> = absent,
         "limits" limits: StoredFact<Limits> = absent,
         "trigger" trigger: StoredFact<Trigger> = absent,
@@ -413,7 +413,7 @@ records! {
         "broken_outputs" broken_outputs: StoredFact<Vec<PipeEnd>> = absent,
         "executable" executable: StoredFact<Executable> = absent,
         "stale_libraries" stale_libraries: StoredFact<Vec<Bytes>> = absent,
-        "launch" launch: StoredFact<Launch> = absent,
+        "launch" exec_context: StoredFact<ExecContext> = absent,
     }
     Masks {
         "blocked" blocked: u64,
@@ -488,7 +488,7 @@ records! {
         "path" path: Bytes,
         "changed_at" changed_at: Option<u64>,
     }
-    Launch {
+    ExecContext {
         "whole_command" whole_command: Option<CommandLine>,
         "uid" uid: u32,
         "gid" gid: u32,

@@ -1,5 +1,4 @@
-//! The strings (*words*) that stand for the variants of `host`'s enums in snapshot format version
-//! 1.
+//! The strings (*words*) that stand for the variants of `host`'s enums in a snapshot.
 //!
 //! A *snapshot* is the state of a host, saved to a JSON file, and a *fact* is one value in it that
 //! is read, or fails, as a whole. Released files must keep opening, so add words and change none. A

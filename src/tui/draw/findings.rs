@@ -49,7 +49,7 @@ pub fn draw_details(app: &App, area: Rect, buffer: &mut Buffer) {
     let title = if text.is_empty() { line(Tone::Dim, "Finding") } else { text.remove(0) };
     let inside = draw_frame(title, /* is_active */ false, area, buffer);
     // If the text does not fit, the frame says "↓ 3 more: unitscope check".
-    Document::new(&text).hint(": unitscope check").render(inside, buffer);
+    Document::new(&text).after_hidden_count(": unitscope check").render(inside, buffer);
 }
 
 /// Returns how many rows the selected finding needs inside a frame of `frame_width`.

@@ -56,7 +56,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let detail = if has_room { FindingsDetail::Full } else { FindingsDetail::Codes };
     Document::new(&forecast_text(app, forecast, detail))
         .scroll(&app.forecast_scroll)
-        .hint(if is_active { ", Enter for all" } else { "" })
+        .after_hidden_count(if is_active { ", Enter for all" } else { "" })
         .render(inside, buffer);
 }
 

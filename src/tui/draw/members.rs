@@ -1,10 +1,8 @@
 //! The Members pane, which lists the selected unit's processes, and the pane with the details of
 //! the selected process.
 //!
-//! A process's role is what it is to its unit, such as main or worker. Its fate is what the
-//! forecast event, usually a restart, would do to it. One row can stand for several processes:
-//! identical siblings, or folded descendants. A preview is the first frame of a large host, which
-//! has the processes but nothing from systemd yet.
+//! A process's role is what it is to its unit, such as main or worker. Its fate is what a restart,
+//! or another event that the operator has chosen, would do to it.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
@@ -24,6 +22,7 @@ use crate::tui::model::load::Load;
 use crate::tui::state::app::{App, Pane};
 use crate::tui::state::member_row::MemberRow;
 
+const HEADING_ROWS: u16 = 1;
 /// From this width on, the columns are further apart, and the fate's heading names the event.
 const WIDE_TABLE: usize = 110;
 /// How many characters of a command line can be reached by scrolling sideways.
@@ -33,7 +32,6 @@ const POSITION_WIDTH: usize = 14;
 /// The unit's status is shown only on a border that is wider than this.
 const TOO_NARROW_FOR_STATUS: u16 = 16;
 
-/// Draws the Members pane.
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     if area.is_empty() {
         return;
@@ -46,12 +44,12 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         return;
     }
 
-    // The headings take one row.
-    let visible_rows = app.member_cursor.scroll_into_view(inside.height.saturating_sub(1));
+    let visible_rows =
+        app.member_cursor.scroll_into_view(inside.height.saturating_sub(HEADING_ROWS));
     let rows = &app.member_rows[visible_rows.clone()];
     let table = MemberTable { app, rows, width: inside.width.into() };
     let lines = if table.shows_whole_commands() {
-        table.with_whole_commands()
+        table.scroll_whole_commands()
     } else {
         table.with_short_commands()
     };
@@ -65,7 +63,9 @@ pub fn draw_details(app: &App, area: Rect, buffer: &mut Buffer) {
         draw_frame(line(Tone::Strong, "Process"), /* is_active */ false, area, buffer);
     let details = &app.model.selection_details;
     if details.focus.process == app.selected_process() {
-        Document::new(&details.process_text).hint(": Enter on the process").render(inside, buffer);
+        Document::new(&details.process_text)
+            .after_hidden_count(": Enter on the process")
+            .render(inside, buffer);
     }
 }
 
@@ -73,6 +73,7 @@ fn pane_title(app: &App) -> Line {
     let Some(row) = app.selected_unit_row() else {
         return line(Tone::Strong, "Members");
     };
+    // On a large host, a preview is drawn before systemd has been asked anything.
     if app.model.is_preview {
         return line(Tone::Strong, row.id());
     }
@@ -103,9 +104,8 @@ fn draw_unit_status(app: &App, inside: Rect, buffer: &mut Buffer) {
     {
         return;
     }
-    // The headings take one row. If rows are hidden, the border also shows the selection's
-    // position.
-    let shows_all_rows = app.member_rows.len() < inside.height.into();
+    // If rows are hidden, the border also shows the selection's position.
+    let shows_all_rows = app.member_rows.len() + usize::from(HEADING_ROWS) <= inside.height.into();
     let width = usize::from(inside.width) - if shows_all_rows { 0 } else { POSITION_WIDTH };
     let status = plain(format_args!(" {} ", details.unit_status.join(" · ")));
     draw_label(status.cut(width), Position::new(inside.x, inside.bottom()), buffer);
@@ -149,7 +149,7 @@ impl MemberTable<'_> {
     /// `command_scroll` counts the presses of `]`. At 1 the commands are shown from their start,
     /// and each further step scrolls them by half of their column. The count is reduced here to
     /// what the longest command needs.
-    fn with_whole_commands(&self) -> Vec<Line> {
+    fn scroll_whole_commands(&self) -> Vec<Line> {
         let command_width = self.command_width();
         let step_width = (command_width / 2).max(1);
         let lengths = self.rows.iter().map(|row| self.whole_command(row).chars().count());
@@ -186,13 +186,15 @@ impl MemberTable<'_> {
             }
             _ => "FATE".to_owned(),
         };
+        // A heading that begins with `>` is aligned to the right.
         let headings: &[&str] = if self.shows_whole_commands() {
             &[">PID", "ROLE", &fate, "COMMAND"]
         } else {
             &[">PID", ">PPID", "USER", "ROLE", &fate, ">AGE", ">CPU", ">MEM", "PORTS", "COMMAND"]
         };
         let rows = self.rows.iter().map(|row| (row.member.pid, self.cells(row, command(row))));
-        process_table(self.app, headings, rows, if is_wide { 2 } else { 1 })
+        let column_gap = if is_wide { 2 } else { 1 };
+        process_table(self.app, headings, rows, column_gap)
     }
 
     fn cells(&self, row: &MemberRow, command: String) -> Vec<Cell> {
@@ -202,9 +204,10 @@ impl MemberTable<'_> {
         let role = if app.model.is_preview {
             cell(Tone::Dim, "…")
         } else {
-            cell(row.member.role, row.member.role)
+            cell(Tone::from(row.member.role), row.member.role)
         };
-        let command = (if app.is_search_match(pid) { Tone::Strong } else { Tone::Plain }, command);
+        let command =
+            cell(if app.is_search_match(pid) { Tone::Strong } else { Tone::Plain }, command);
         if self.shows_whole_commands() {
             return vec![cell(Tone::Plain, pid), role, fate_cell(app, row), command];
         }
@@ -225,6 +228,8 @@ impl MemberTable<'_> {
     }
 }
 
+/// One row can stand for several processes, which its prefix counts.
+///
 /// Returns "7× " for seven identical workers, "+5 " for five folded descendants, or nothing.
 fn count_prefix(row: &MemberRow) -> String {
     match (row.siblings.len(), row.folded.len()) {

@@ -104,8 +104,8 @@ impl<'a> Document<'a> {
         Self { scroll: Some(scroll), ..self }
     }
 
-    /// Adds words to the footnote that tell the operator how to see the hidden lines.
-    pub fn hint(self, hint: &'a str) -> Self {
+    /// Adds words after the count of hidden lines, which tell the operator how to see those lines.
+    pub fn after_hidden_count(self, hint: &'a str) -> Self {
         Self { hint, ..self }
     }
 }

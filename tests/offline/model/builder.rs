@@ -148,10 +148,10 @@ impl HostBuilder {
         edit_run run Run,
         edit_stop_settings stop_settings StopSettings,
         edit_dependencies dependencies Dependencies,
-        edit_start start Start,
+        edit_start start_settings Start,
         edit_setup setup Setup,
         edit_teardown teardown Teardown,
-        edit_reload reload Reload,
+        edit_reload reload_settings Reload,
         edit_history history History,
         edit_limits limits Limits,
         edit_trigger trigger Trigger,
@@ -223,7 +223,10 @@ impl HostBuilder {
             }),
             stop_settings: Fact::known(default_stop_settings(kind)),
             dependencies: Fact::known(Dependencies::default()),
-            start: Fact::known(Start { exec_start: vec![exec("/bin/daemon")], ..Start::default() }),
+            start_settings: Fact::known(Start {
+                exec_start: vec![exec("/bin/daemon")],
+                ..Start::default()
+            }),
             history: Fact::known(History {
                 result: Some(ServiceResult::Success),
                 ..History::default()
@@ -233,7 +236,7 @@ impl HostBuilder {
                 ..Setup::default()
             }),
             teardown: Fact::known(Teardown::default()),
-            reload: Fact::known(Reload::default()),
+            reload_settings: Fact::known(Reload::default()),
             limits: Fact::known(Limits::default()),
             trigger: Fact::known(Trigger::default()),
             files: Fact::known(UnitFiles {
@@ -312,7 +315,7 @@ impl HostBuilder {
                 superseded_path: None,
             }),
             stale_libraries: Fact::known(Vec::new()),
-            launch: Fact::known(Launch::default()),
+            exec_context: Fact::known(ExecContext::default()),
             ..Process::new(pid, unit_id(unit), Fact::known(stat))
         };
         self.host.processes.insert(pid, Arc::new(process));

@@ -25,7 +25,7 @@ pub fn text(host: &Host, batch: &BatchPlan, is_complete: bool) -> PlanText {
         doc.extend(moves);
     }
     doc.extend(preparation_text(&batch.preparation));
-    PlanText::ending_with_findings(doc)
+    PlanText::all_before_findings(doc)
 }
 
 /// Returns the lines that say which units of a batch are done, which have failed, and which are

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::host::{CommandLine, Credentials, Descriptors, Executable, Launch, Right};
+use crate::host::{CommandLine, Credentials, Descriptors, ExecContext, Executable, Right};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::{Text, file_name};
 
@@ -26,18 +26,18 @@ impl StartCommand {
     /// Returns the command that a process was started with. If the process has overwritten its
     /// arguments, the command is the program alone.
     pub fn observed(
-        launch: &Launch,
+        exec_context: &ExecContext,
         executable: &Executable,
         command_line: &CommandLine,
         descriptors: &Descriptors,
     ) -> Self {
         // Unlike /proc/PID/exe, the start path keeps its symbolic links, and names a script itself.
-        let program = launch.start_path.clone().unwrap_or_else(|| executable.path.clone());
+        let program = exec_context.start_path.clone().unwrap_or_else(|| executable.path.clone());
         let mut args: Vec<Text> = Vec::new();
         if !command_line.was_rewritten(&executable.path) {
             // For a script, the kernel has put the words of the `#!` line in front.
             args.extend(
-                command_line.args().skip(launch.interpreter_words as usize).map(Text::from),
+                command_line.args().skip(exec_context.interpreter_words as usize).map(Text::from),
             );
         }
         // An `argv[0]` that only names the program becomes its full path. Any other is kept.
@@ -52,7 +52,7 @@ impl StartCommand {
         let current = descriptors.working_directory.bytes();
         // The start directory is known only if the process has left it and an argument depends on
         // it.
-        let directory = launch
+        let directory = exec_context
             .start_directory
             .clone()
             .unwrap_or_else(|| current.strip_suffix(b" (deleted)").unwrap_or(current).into());
@@ -89,14 +89,14 @@ impl StartCommand {
     /// Returns whether the process's user is known to be barred from the working directory. A
     /// process keeps its directory when it gives up root, but a service of that user could not
     /// start there.
-    pub fn is_directory_forbidden(&self, inquiry: &Inquiry, launch: &Launch) -> bool {
-        if launch.uid == 0 {
+    pub fn is_directory_forbidden(&self, inquiry: &Inquiry, exec_context: &ExecContext) -> bool {
+        if exec_context.uid == 0 {
             return false;
         }
         let user = Credentials {
             name: Text::default(),
-            uid: launch.uid,
-            groups: launch.groups.iter().chain([&launch.gid]).copied().collect(),
+            uid: exec_context.uid,
+            groups: exec_context.groups.iter().chain([&exec_context.gid]).copied().collect(),
             has_every_group: true,
         };
         self.directory

@@ -1,7 +1,7 @@
 //! Directives for the service that is written for a running daemon: those that supervise it, and
 //! those that give it the user, limits and runtime directories that the process has now.
 //!
-//! In a `ServiceDraft`, `launch` describes the process, and `uid` is the user of the service.
+//! In a `ServiceDraft`, `exec_context` describes the process, and `uid` is the user of the service.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use super::draft::{ServiceDraft, Startup};
 use crate::actions::common::quoting::{comment, is_expressible_path, is_plain};
 use crate::host::{Behaviour, Manager, Signal};
 use crate::query::Inquiry;
-use crate::query::rights::repeated_restrictions;
+use crate::query::rights::restrictions_to_keep;
 use crate::text::Text;
 
 /// The umask that systemd gives a service by default.
@@ -43,7 +43,8 @@ pub fn path_directive(key: &str, path: &Text) -> String {
 
 /// Returns the service's Type=, and the directives that restart it after a crash.
 pub fn supervision(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) -> Vec<String> {
-    let pid_file = draft.launch.pid_file.as_ref().filter(|path| is_expressible_path(path.bytes()));
+    let pid_file =
+        draft.exec_context.pid_file.as_ref().filter(|path| is_expressible_path(path.bytes()));
     let mut lines: Vec<String> = match (startup, pid_file) {
         (Startup::Foreground, _) => vec!["Type=simple".into()],
         (Startup::Forks, Some(path)) => {
@@ -68,7 +69,8 @@ pub fn supervision(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) ->
     };
 
     // A daemon that forks once leads its own session. After fork, setsid and fork it does not.
-    let has_forked_twice = draft.launch.is_fork_without_exec && draft.stat.session != draft.pid;
+    let has_forked_twice =
+        draft.exec_context.is_fork_without_exec && draft.stat.session != draft.pid;
     if startup == Startup::Forks && pid_file.is_none() && has_forked_twice {
         // After two forks systemd can take the process in the middle for the daemon, and end the
         // real daemon when that process exits.
@@ -90,32 +92,35 @@ pub fn supervision(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) ->
 /// repeat, and the umask, nice level and OOM score.
 pub fn identity(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
     let machine = &inquiry.host.machine;
-    let launch = draft.launch;
+    let exec_context = draft.exec_context;
     let mut lines = vec![format!("User={}", name_or_id(machine.user_name(draft.uid), draft.uid))];
     // The process's groups are not given to another user whom the operator has chosen.
-    if draft.uid == launch.uid {
-        lines.push(format!("Group={}", name_or_id(machine.group_name(launch.gid), launch.gid)));
-        let other_gids = launch.groups.iter().copied().filter(|gid| *gid != launch.gid);
+    if draft.uid == exec_context.uid {
+        lines.push(format!(
+            "Group={}",
+            name_or_id(machine.group_name(exec_context.gid), exec_context.gid)
+        ));
+        let other_gids = exec_context.groups.iter().copied().filter(|gid| *gid != exec_context.gid);
         let groups: Vec<String> =
             other_gids.map(|gid| name_or_id(machine.group_name(gid), gid)).collect();
         if !groups.is_empty() {
             lines.push(format!("SupplementaryGroups={}", groups.join(" ")));
         }
     }
-    lines.extend(repeated_restrictions(launch, draft.uid));
+    lines.extend(restrictions_to_keep(exec_context, draft.uid));
 
-    if let Some(umask) = launch.umask {
+    if let Some(umask) = exec_context.umask {
         // A daemon that forks clears its umask for its own files, and that is no setting to keep.
-        let is_cleared_by_daemon = umask == 0 && launch.is_fork_without_exec;
+        let is_cleared_by_daemon = umask == 0 && exec_context.is_fork_without_exec;
         if umask != DEFAULT_UMASK && !is_cleared_by_daemon {
             lines.push(format!("UMask={umask:04o}"));
         }
     }
-    if launch.nice != 0 {
-        lines.push(format!("Nice={}", launch.nice));
+    if exec_context.nice != 0 {
+        lines.push(format!("Nice={}", exec_context.nice));
     }
-    if launch.oom_score_adjust != 0 {
-        lines.push(format!("OOMScoreAdjust={}", launch.oom_score_adjust));
+    if exec_context.oom_score_adjust != 0 {
+        lines.push(format!("OOMScoreAdjust={}", exec_context.oom_score_adjust));
     }
     lines
 }
@@ -134,13 +139,15 @@ pub fn resource_limits(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
     // If the defaults cannot be read, every limit is written out.
     let defaults = inquiry.ignoring_gaps(|| inquiry.default_limits());
     let mut lines = Vec::new();
-    for limit in &draft.launch.limits {
+    for limit in &draft.exec_context.limits {
         if defaults.is_some_and(|defaults| defaults.contains(limit)) {
             continue;
         }
         let (key, value) = limit;
         lines.push(match value.as_str().split_once(':') {
-            Some((soft, _)) if !systemd_supports(inquiry, Behaviour::takes_soft_limits) => {
+            Some((soft, _))
+                if !systemd_supports(inquiry, Behaviour::takes_soft_and_hard_limits) =>
+            {
                 format!("{key}={soft}")
             }
             _ => format!("{key}={value}"),
@@ -157,7 +164,7 @@ pub fn resource_limits(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
 pub fn runtime_directories(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
     let sockets = draft.descriptors.listeners.iter().map(|listener| &listener.address);
     let candidates: BTreeSet<&str> =
-        sockets.chain(&draft.launch.pid_file).filter_map(runtime_directory_name).collect();
+        sockets.chain(&draft.exec_context.pid_file).filter_map(runtime_directory_name).collect();
     let (names, modes): (Vec<&str>, Vec<u32>) = candidates
         .into_iter()
         .filter_map(|name| Some((name, mode_if_owned(inquiry, name, draft.uid)?)))

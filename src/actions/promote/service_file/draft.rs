@@ -2,7 +2,7 @@
 //! `unitscope unit-file` write a service for it.
 
 use super::command::StartCommand;
-use crate::host::{Descriptors, Executable, Host, Launch, Pid, Stat, UnitId};
+use crate::host::{Descriptors, ExecContext, Executable, Host, Pid, Stat, UnitId};
 use crate::output::finding::{Code, Finding};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::Text;
@@ -26,7 +26,7 @@ pub struct ServiceDraft<'h> {
     pub unit: &'h UnitId,
     pub stat: &'h Stat,
     /// How the process was started: its user, groups, limits, outputs and so on.
-    pub launch: &'h Launch,
+    pub exec_context: &'h ExecContext,
     pub executable: &'h Executable,
     pub descriptors: &'h Descriptors,
     /// The service's command, which is the process's own unless the operator has given another.
@@ -45,7 +45,7 @@ impl<'h> ServiceDraft<'h> {
         // An `Inquiry` returns `None` for a fact that is not read yet, reads it, and runs this code
         // again. Asking for every fact before testing any lets one round of reading serve them all.
         let facts = (
-            inquiry.launch(pid),
+            inquiry.exec_context(pid),
             inquiry.executable(pid),
             inquiry.descriptors(pid),
             inquiry.command(pid),
@@ -53,7 +53,7 @@ impl<'h> ServiceDraft<'h> {
             inquiry.host.stat(pid),
         );
         let (
-            Some(launch),
+            Some(exec_context),
             Some(executable),
             Some(descriptors),
             Some(command_line),
@@ -65,7 +65,7 @@ impl<'h> ServiceDraft<'h> {
         };
 
         // `whole_command` is present only if the usual copy of the command line was truncated.
-        let command_line = launch.whole_command.as_ref().unwrap_or(command_line);
+        let command_line = exec_context.whole_command.as_ref().unwrap_or(command_line);
         let rewritten_title = if command_line.was_rewritten(&executable.path) {
             Some(command_line.words().join(&b' ').trim_ascii().into())
         } else {
@@ -75,11 +75,11 @@ impl<'h> ServiceDraft<'h> {
             pid,
             unit: &process.unit,
             stat,
-            launch,
+            exec_context,
             executable,
             descriptors,
-            command: StartCommand::observed(launch, executable, command_line, descriptors),
-            uid: launch.uid,
+            command: StartCommand::observed(exec_context, executable, command_line, descriptors),
+            uid: exec_context.uid,
             rewritten_title,
         })
     }
@@ -88,7 +88,7 @@ impl<'h> ServiceDraft<'h> {
     /// process is a fork whose original parent has exited, so that the present parent is a service
     /// manager or runs another program.
     pub fn observed_startup(&self, inquiry: &Inquiry) -> Startup {
-        if !self.launch.is_fork_without_exec {
+        if !self.exec_context.is_fork_without_exec {
             return Startup::Foreground;
         }
         let parent = self.stat.ppid;
@@ -108,7 +108,11 @@ impl<'h> ServiceDraft<'h> {
 
 fn unreadable(host: &Host, pid: Pid) -> Refusal {
     let failure = host.process(pid).and_then(|process| {
-        process.launch.failure().or(process.executable.failure()).or(process.descriptors.failure())
+        process
+            .exec_context
+            .failure()
+            .or(process.executable.failure())
+            .or(process.descriptors.failure())
     });
     let why = failure.map_or_else(|| "it was not recorded".into(), ToString::to_string);
     let message = format!("PID {pid} cannot be read: {why}; another user's process needs root");

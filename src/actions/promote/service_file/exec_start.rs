@@ -3,7 +3,7 @@
 //!
 //! The command runs through a shell if a unit file cannot express it directly, or if systemd must
 //! not be the one that opens its log file. In a `ServiceDraft`, `uid` is the user of the service,
-//! and `launch.uid` that of the running process.
+//! and `exec_context.uid` that of the running process.
 
 use super::command::StartCommand;
 use super::directives::{path_directive, systemd_supports};
@@ -33,7 +33,9 @@ pub fn lines(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
     let command = &draft.command;
     let mut lines = Vec::new();
     let mut directory = command.directory.clone();
-    if draft.uid == draft.launch.uid && command.is_directory_forbidden(inquiry, draft.launch) {
+    if draft.uid == draft.exec_context.uid
+        && command.is_directory_forbidden(inquiry, draft.exec_context)
+    {
         lines.push(comment(&format!("It runs in {directory}, which its user cannot enter")));
         directory = "/".into();
     }
@@ -50,7 +52,7 @@ pub fn lines(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
         lines.push(path_directive("WorkingDirectory=", &directory));
     }
 
-    lines.extend(output_lines(&draft.launch.outputs, &openers));
+    lines.extend(output_lines(&draft.exec_context.outputs, &openers));
     // Standard output and standard error may have given the same comment.
     lines.dedup();
     lines
@@ -58,7 +60,7 @@ pub fn lines(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
 
 fn choose_openers<'h>(inquiry: &Inquiry, draft: &ServiceDraft<'h>) -> OutputOpeners<'h> {
     let (systemd, mut shell): (Vec<&OutputFile>, Vec<&OutputFile>) =
-        draft.launch.outputs.iter().partition(|output| {
+        draft.exec_context.outputs.iter().partition(|output| {
             output.is_in_roots_directory
                 && is_expressible_path(output.path.bytes())
                 && systemd_supports(inquiry, Behaviour::appends_output)
@@ -67,7 +69,7 @@ fn choose_openers<'h>(inquiry: &Inquiry, draft: &ServiceDraft<'h>) -> OutputOpen
     // only a file that the same user owns, and so can open.
     shell.retain(|output| match draft.uid {
         0 => output.is_in_roots_directory,
-        uid => uid == draft.launch.uid && output.is_owned_by_user,
+        uid => uid == draft.exec_context.uid && output.is_owned_by_user,
     });
     OutputOpeners { systemd, shell }
 }

@@ -78,7 +78,7 @@ fn environment_inline(variables: &[Variable]) -> Vec<String> {
 
 /// Returns the EnvironmentFile= line, after a comment that names the variables.
 fn environment_from_file(draft: &ServiceDraft) -> Vec<String> {
-    let passed_on = draft.launch.environment_names.iter().filter(|name| is_passed_on(name));
+    let passed_on = draft.exec_context.environment_names.iter().filter(|name| is_passed_on(name));
     let names: Vec<String> = passed_on.map(Text::to_string).collect();
     let mut lines = Vec::new();
     if !names.is_empty() {
@@ -95,7 +95,7 @@ fn environment_from_file(draft: &ServiceDraft) -> Vec<String> {
 fn lost_settings_comment(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<String> {
     // Only the kinds of unit that have a KillMode= have processes, and so limits.
     let limits = if draft.unit.kind().has_kill_mode() { inquiry.limits(draft.unit) } else { None };
-    let mut lost = rights::lost_restrictions(inquiry, draft.pid, draft.launch, draft.uid);
+    let mut lost = rights::lost_restrictions(inquiry, draft.pid, draft.exec_context, draft.uid);
     if let Some(limits) = limits {
         lost.extend(limits.resources.iter().map(Text::to_string));
     }

@@ -24,7 +24,7 @@ fn format_limit(limit: u64) -> String {
 /// The command, identity, limits and surroundings of a running process. Capitalised names such as
 /// CapBnd are lines of `/proc/PID/status`.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Launch {
+pub struct ExecContext {
     /// The whole command line, which is present only if `Process::command` had to be truncated.
     pub whole_command: Option<CommandLine>,
     /// The absolute path by which the executable or script was started. Unlike `/proc/PID/exe`,
@@ -100,7 +100,7 @@ pub struct OutputFile {
     pub is_owned_by_user: bool,
 }
 
-impl Launch {
+impl ExecContext {
     /// The entry of `confinement` for NoNewPrivs.
     pub const NO_NEW_PRIVILEGES: &str = "no new privileges";
     /// The entry of `confinement` for a reduced capability bounding set.

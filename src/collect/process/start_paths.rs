@@ -28,7 +28,7 @@ pub struct ExecutedScript {
 }
 
 /// What a process shows of the paths with which it was started.
-pub struct LaunchClues<'a> {
+pub struct StartClues<'a> {
     proc_dir: &'a str,
     /// The process's name in the kernel.
     name: Text,
@@ -40,7 +40,7 @@ pub struct LaunchClues<'a> {
     pub started_in: Option<Text>,
 }
 
-impl<'a> LaunchClues<'a> {
+impl<'a> StartClues<'a> {
     /// Gathers the clues of the process with this directory in /proc.
     pub fn read(
         proc_dir: &'a str,

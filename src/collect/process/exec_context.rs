@@ -15,18 +15,18 @@ use rustix::thread::CapabilitySet;
 use super::cmdline::{COMMAND_LIMIT, read_whole_command_line};
 use super::confinement::read_confinement;
 use super::environ::{code_search_paths, read_environ, variables};
-use super::launch_paths::LaunchClues;
 use super::limits::read_resource_limits;
+use super::start_paths::StartClues;
 use super::stat::malformed;
 use super::status::StatusFile;
 use crate::collect::files::host_paths::{file_key, file_key_at};
 use crate::collect::files::parse::parse_number;
 use crate::collect::files::proc::{read_link, read_up_to};
 use crate::collect::machine::accounts::{find_user, supplementary_groups};
-use crate::host::{Launch, OutputFile};
+use crate::host::{ExecContext, OutputFile};
 
 /// Reads how the process with the directory `proc_dir`, such as "/proc/42", was started.
-pub fn read_launch(proc_dir: &str) -> io::Result<Launch> {
+pub fn read_exec_context(proc_dir: &str) -> io::Result<ExecContext> {
     let status = StatusFile::read(proc_dir)?;
     let command = read_whole_command_line(proc_dir)?;
     let stat = Stat::from_read(&read_up_to(&format!("{proc_dir}/stat"), 4096)?[..])
@@ -46,7 +46,7 @@ pub fn read_launch(proc_dir: &str) -> io::Result<Launch> {
         || has_file_capabilities
         || ambient_set & CapabilitySet::NET_BIND_SERVICE.bits() != 0;
 
-    let clues = LaunchClues::read(proc_dir, &command, &environ)?;
+    let clues = StartClues::read(proc_dir, &command, &environ)?;
     let script = clues.find_script();
     let forked_itself = stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0;
     // A fork whose parent runs the same program is only a worker. Any other fork has put itself in
@@ -58,7 +58,7 @@ pub fn read_launch(proc_dir: &str) -> io::Result<Launch> {
         _ => None,
     };
 
-    Ok(Launch {
+    Ok(ExecContext {
         interpreter_words: script.as_ref().map_or(0, |script| script.interpreter_words),
         start_path: script.map(|script| script.path).or_else(|| clues.find_executable()),
         pid_file,
