@@ -3,7 +3,7 @@
 
 use crate::host::{Pid, UnitId};
 use crate::query::roles::{Member, Role, RoleEvidence};
-use crate::query::{Inquiry, program_behaviour, strays};
+use crate::query::{Inquiry, orphans, program_behaviour};
 
 /// The roots of a unit's leftover trees.
 pub(super) struct LeftoverTrees {
@@ -17,7 +17,7 @@ impl LeftoverTrees {
     /// Finds the unit's leftover trees. `remains` is asked about each root, and is false for a tree
     /// that is about to be ended and so should not count.
     pub fn find(inquiry: &Inquiry, unit: &UnitId, remains: &dyn Fn(Pid) -> bool) -> Self {
-        let roots = strays::stray_roots(inquiry, unit);
+        let roots = orphans::orphan_and_leftover_roots(inquiry, unit);
         for orphan in roots.iter().filter(|root| root.evidence == RoleEvidence::StartedDuringRun) {
             // This root was taken for a process of the current run by its start time alone. Its
             // INVOCATION_ID could show it to be a leftover, so the ID is asked for only to mark the

@@ -79,7 +79,7 @@ pub fn about_host(inquiry: &Inquiry) -> Vec<Finding> {
     for rule in RULES {
         match rule.check {
             RuleCheck::Host(check) => findings.extend(check(inquiry)),
-            RuleCheck::WholeHost(check) => findings.extend(check(inquiry)),
+            RuleCheck::HostIfNoneNamed(check) => findings.extend(check(inquiry)),
             RuleCheck::One(_) | RuleCheck::Many(_) => {}
         }
     }
@@ -144,10 +144,13 @@ fn run_rules(checked: &CheckedUnit, is_selected: impl Fn(&Rule) -> bool) -> Vec<
 fn about_partners(inquiry: &Inquiry, unit: &UnitId) -> Vec<Finding> {
     let (role, partners): (Partner, Vec<&UnitId>) = if unit.kind().is_trigger() {
         let triggered = inquiry.trigger(unit).into_iter().flat_map(|trigger| &trigger.starts);
-        (Partner::Triggered, triggered.collect())
+        (Partner::StartedByNamedUnit, triggered.collect())
     } else {
         let dependencies = inquiry.dependencies(unit).into_iter();
-        (Partner::Trigger, dependencies.flat_map(|edges| edges.units(Edge::TriggeredBy)).collect())
+        (
+            Partner::StartsNamedUnit,
+            dependencies.flat_map(|edges| edges.units(Edge::TriggeredBy)).collect(),
+        )
     };
     partners
         .into_iter()

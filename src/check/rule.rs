@@ -19,16 +19,16 @@ pub(super) enum RuleCheck {
     /// A check of the host that matters to every unit, and so also runs when a unit is named.
     Host(fn(&Inquiry) -> Option<Finding>),
     /// A check of the host that runs only when no unit is named.
-    WholeHost(fn(&Inquiry) -> Vec<Finding>),
+    HostIfNoneNamed(fn(&Inquiry) -> Vec<Finding>),
 }
 
 /// How a unit is related to the unit that the operator named.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Partner {
     /// The unit is a timer, a socket or a path that starts the named unit.
-    Trigger,
+    StartsNamedUnit,
     /// The named unit is a timer, a socket or a path that starts this unit.
-    Triggered,
+    StartedByNamedUnit,
 }
 
 /// The units that a rule runs for.
@@ -135,7 +135,7 @@ impl Rule {
         let new_findings = match self.check {
             RuleCheck::One(check) => Vec::from_iter(check(checked)),
             RuleCheck::Many(check) => check(checked),
-            RuleCheck::Host(_) | RuleCheck::WholeHost(_) => return,
+            RuleCheck::Host(_) | RuleCheck::HostIfNoneNamed(_) => return,
         };
         if !new_findings.is_empty() {
             findings.retain(|finding| Some(finding.code) != self.replaces);

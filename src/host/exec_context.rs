@@ -21,8 +21,8 @@ fn format_limit(limit: u64) -> String {
     if limit == u64::MAX { "infinity".to_owned() } else { limit.to_string() }
 }
 
-/// The command, identity, limits and surroundings of a running process. Capitalised names such as
-/// CapBnd are lines of `/proc/PID/status`.
+/// The command, identity, limits and surroundings of a running process. CapBnd, CapAmb and
+/// NoNewPrivs are lines of `/proc/PID/status`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ExecContext {
     /// The whole command line, which is present only if `Process::command` had to be truncated.
@@ -31,7 +31,7 @@ pub struct ExecContext {
     /// the path keeps its symbolic links.
     pub start_path: Option<Text>,
     /// How many of the first arguments the kernel took from a script's `#!` line.
-    pub interpreter_words: u32,
+    pub interpreter_word_count: u32,
     /// The directory in which the process was started, from PWD. It is present only if the process
     /// has left that directory, and some argument names a file that exists only there.
     pub start_directory: Option<Text>,
@@ -51,19 +51,19 @@ pub struct ExecContext {
     /// Whether the kernel has closed the files under `/proc/PID` to the process's own user, as it
     /// does when a process changes its IDs.
     pub is_undumpable: bool,
-    /// Groups: the process's supplementary groups.
+    /// The process's supplementary groups.
     pub groups: Vec<u32>,
     /// The groups that `/etc/group` gives the process's user.
     pub account_groups: Vec<u32>,
     /// The lowest port that the program could bind if it were started again.
-    pub lowest_port: u16,
+    pub lowest_bindable_port: u16,
     /// The bits of CapBnd, or `None` if the set is the same as PID 1's.
     pub bounding_set: Option<u64>,
     /// The bits of CapAmb.
     pub ambient_set: u64,
     /// Whether NoNewPrivs is set for the process, and not for PID 1 as well.
     pub no_new_privileges: bool,
-    /// Umask, which old kernels do not show.
+    /// The umask, which old kernels do not show.
     pub umask: Option<u32>,
     /// The nice value, from `/proc/PID/stat`.
     pub nice: i32,
@@ -79,10 +79,10 @@ pub struct ExecContext {
     /// The variables that tell a program where to find code, such as PYTHONPATH. Each entry is a
     /// variable's name with one of its paths. They are not saved in a snapshot.
     pub search_paths: Vec<(Text, Text)>,
-    /// `/proc/PID/root`, or `None` unless the process is in a chroot.
+    /// The root directory, if the process is in a chroot.
     pub root_directory: Option<Text>,
     /// The restrictions on the process itself, in words. Those that other code has to recognise are
-    /// the constants of this type.
+    /// the constants of `ExecContext`.
     pub confinement: Vec<Text>,
 }
 
@@ -95,7 +95,7 @@ pub struct OutputFile {
     pub path: Text,
     /// Whether only root can write to the directories above the file, so that no other user could
     /// put a link in its place.
-    pub is_in_roots_directory: bool,
+    pub has_root_only_path: bool,
     /// Whether the process's user owns the file.
     pub is_owned_by_user: bool,
 }

@@ -19,7 +19,7 @@ pub struct FileInfo {
     pub program_behind_env: Option<Text>,
     /// Whether the file has an execute bit, but is empty or is text without `#!`. A shell would run
     /// such a file, whereas execve(2) refuses it.
-    pub is_plain_text: bool,
+    pub is_script_without_shebang: bool,
     /// The canonical path, or `None` if that is the path that was asked for.
     pub real_path: Option<Text>,
     /// The directories that hold the symbolic links on the way to `real_path`.

@@ -56,7 +56,7 @@ pub fn pipes_to_drain(inquiry: &Inquiry, event: &Event, what_if: &WhatIf) -> Vec
 fn pipes_at_risk(inquiry: &Inquiry, event: &Event, what_if: &WhatIf) -> Vec<PipeAtRisk> {
     let effects = simulate(inquiry, std::slice::from_ref(event), what_if);
     let writers = effects.processes.all().iter().filter(|outcome| {
-        outcome.role.is_stray()
+        outcome.role.is_orphan_or_leftover()
             || what_if.moved.contains(&outcome.pid)
             || rescues::undo_record_for_process(inquiry, outcome.pid).is_some()
     });

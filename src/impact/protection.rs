@@ -13,7 +13,7 @@ use crate::forecast::scenario::{Event, WhatIf};
 use crate::forecast::simulate;
 use crate::host::{Pid, UnitId};
 use crate::query::protection::{Protection, protection};
-use crate::query::{Inquiry, strays};
+use crate::query::{Inquiry, orphans};
 
 /// The most process trees that a companion rescues. Its ExecStop has only a few seconds, and has to
 /// start a scope for each tree.
@@ -31,7 +31,7 @@ pub struct ProtectedEffects {
 /// Returns the topmost process of each tree that the unit's companion moves out before the unit's
 /// stop. `what_if` has the moves and drains that are assumed to have happened already.
 pub fn roots_to_rescue(inquiry: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Vec<Pid> {
-    if strays::stray_roots(inquiry, unit).is_empty() {
+    if orphans::orphan_and_leftover_roots(inquiry, unit).is_empty() {
         return Vec::new();
     }
     let effects = simulate(inquiry, &[Event::StopAlone(unit.clone())], what_if);

@@ -10,7 +10,7 @@ use crate::forecast::effects::ProcessOutcomes;
 use crate::host::known_programs::SHELLS;
 use crate::host::{Pid, UnitId};
 use crate::query::roles::Role;
-use crate::query::{Inquiry, duplicates, program_behaviour, strays};
+use crate::query::{Inquiry, duplicates, orphans, program_behaviour};
 
 /// Returns the victims of a simulated event, in every unit that the event reaches. A process counts
 /// as ended if it is targeted, which means that it dies or that systemd tells it to.
@@ -18,7 +18,7 @@ pub fn in_forecast(inquiry: &Inquiry, outcomes: &ProcessOutcomes) -> Vec<Pid> {
     let units: BTreeSet<&UnitId> = outcomes
         .all()
         .iter()
-        .filter(|outcome| outcome.is_targeted && outcome.role.is_stray())
+        .filter(|outcome| outcome.is_targeted && outcome.role.is_orphan_or_leftover())
         .filter_map(|outcome| Some(&inquiry.host.process(outcome.pid)?.unit))
         .collect();
     units
@@ -36,7 +36,7 @@ pub fn worth_saving(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
 /// process for which `is_ended` is true.
 pub fn in_unit(inquiry: &Inquiry, unit: &UnitId, is_ended: impl Fn(Pid) -> bool) -> Vec<Pid> {
     let tree = inquiry.tree(unit);
-    let roots = strays::stray_roots(inquiry, unit);
+    let roots = orphans::orphan_and_leftover_roots(inquiry, unit);
     if roots.is_empty() {
         return Vec::new();
     }

@@ -81,7 +81,7 @@ impl From<FateKind> for Tone {
 /// that remain from an earlier run of their unit.
 impl From<Role> for Tone {
     fn from(role: Role) -> Self {
-        if role.is_stray() { Self::Warn } else { Self::Plain }
+        if role.is_orphan_or_leftover() { Self::Warn } else { Self::Plain }
     }
 }
 

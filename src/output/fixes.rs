@@ -5,7 +5,7 @@
 //! if that shell is not root's, and names unitscope by its path if `PATH` does not lead there.
 
 use crate::host::{Host, Manager, Pid, State, UnitId};
-use crate::query::{Inquiry, strays};
+use crate::query::{Inquiry, orphans};
 use crate::text::{Text, words};
 
 /// The `arguments` of a command that has only fixed words.
@@ -77,8 +77,8 @@ pub fn unitscope_for_unit(host: &Host, subcommand: &str, unit: &UnitId) -> Vec<T
 /// Returns the shell line for `unitscope promote`, which turns the running process `pid` into a
 /// service of its own. The line has a `--name` if the name that `promote` would choose is empty or
 /// taken.
-pub fn promote(inquiry: &Inquiry, pid: Pid) -> String {
-    let stem = strays::service_name_for(inquiry, pid);
+pub fn promote_line(inquiry: &Inquiry, pid: Pid) -> String {
+    let stem = orphans::service_name_for(inquiry, pid);
     let mut command = unitscope(inquiry.host, "promote", [pid]);
     if !is_free_service_name(inquiry, &stem) {
         command.extend(argv("--name", [format!("{stem}-{pid}").trim_start_matches('-')]));

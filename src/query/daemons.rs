@@ -58,7 +58,9 @@ pub fn long_lived_roots(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     let tree = inquiry.tree(unit);
     tree.members
         .iter()
-        .filter(|member| member.is_stray_root() || (is_long_lived && is_non_control_root(member)))
+        .filter(|member| {
+            member.is_orphan_or_leftover_root() || (is_long_lived && is_non_control_root(member))
+        })
         .map(|member| member.pid)
         .filter(|pid| !is_exempt(inquiry, *pid) && !program_behaviour::holds_no_work(inquiry, *pid))
         .collect()
@@ -114,7 +116,7 @@ fn daemon_kind(inquiry: &Inquiry, unit: &UnitId, member: &Member) -> Option<Daem
         return Some(if was_moved { DaemonKind::Rescued } else { DaemonKind::Orphan });
     }
     // A root whose role cannot be read may be an orphan.
-    if member.is_stray_root() || (member.role == Role::Unknown && member.depth == 0) {
+    if member.is_orphan_or_leftover_root() || (member.role == Role::Unknown && member.depth == 0) {
         return Some(DaemonKind::Orphan);
     }
 

@@ -26,7 +26,7 @@
 //! |---|---|
 //! | `inquiry`, `facts`, `gap`, `gap_log` | What is known, and what is missing |
 //! | `roles`, `role_assignment`, `main_and_control`, `orphan_rules` | The role of each process |
-//! | `strays`, `detachment`, `duplicates` | Which processes a unit has lost track of, and how |
+//! | `orphans`, `detachment`, `duplicates` | Which processes a unit has lost track of, and how |
 //! | `daemons` | Which processes an operator would miss |
 //! | `rescues`, `protection` | Which processes unitscope has moved out of a unit, or will move |
 //! | `processes`, `programs`, `program_behaviour`, `package_managers` | What a process runs |
@@ -50,6 +50,7 @@ mod main_and_control;
 pub mod names;
 mod open_files;
 mod orphan_rules;
+pub mod orphans;
 pub mod package_managers;
 mod processes;
 pub mod program_behaviour;
@@ -62,7 +63,6 @@ pub mod rescues;
 pub mod rights;
 mod role_assignment;
 pub mod roles;
-pub mod strays;
 pub mod units;
 
 pub use gap::{Gap, GapReason, GapSubject, Unread};

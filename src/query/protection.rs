@@ -44,14 +44,14 @@ pub enum ProtectionFlaw {
 
 /// Returns the service's companion, if systemd has listed one. The service wants its companion,
 /// which keeps the companion listed, so nothing has to be read for a service that has none.
-pub fn listed_companion(inquiry: &Inquiry, unit: &UnitId) -> Option<UnitId> {
+pub fn existing_companion(inquiry: &Inquiry, unit: &UnitId) -> Option<UnitId> {
     let companion = unit.companion()?;
     if inquiry.host.unit(&companion)?.state.is_read() { Some(companion) } else { None }
 }
 
 /// Returns whether the service is protected. The answer is `Works` only if every fact was read.
 pub fn protection(inquiry: &Inquiry, unit: &UnitId) -> Protection {
-    let Some(companion) = listed_companion(inquiry, unit) else {
+    let Some(companion) = existing_companion(inquiry, unit) else {
         return Protection::Absent;
     };
     let (verdict, gaps) = inquiry.track_gaps(|| judge_companion(inquiry, unit, &companion));

@@ -1,7 +1,7 @@
 //! Compares the rights of a running process with those of a new unit that would run its command.
 //!
 //! Starting a program again must not give it more rights than it has. Some restrictions can be
-//! written into the new unit, and the rest are reported as lost. A [`ExecContext`] holds the IDs
+//! written into the new unit, and the rest are reported as lost. An [`ExecContext`] holds the IDs
 //! and restrictions that `/proc` shows for the process.
 //!
 //! A *rescued* process is one that unitscope has moved into a new scope, out of its *origin* unit.

@@ -132,7 +132,7 @@ impl RoleRules<'_, '_> {
             (Role::Unknown, RoleEvidence::ManagerSilent)
         };
 
-        if role.is_stray() {
+        if role.is_orphan_or_leftover() {
             // The value is not used. The read also shows whether the process is still there, and a
             // process that has just ended must not be reported as an orphan.
             self.inquiry.ignoring_gaps(|| self.inquiry.invocation(pid));

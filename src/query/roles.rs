@@ -42,13 +42,13 @@ pub enum Role {
 
 impl Role {
     /// Returns whether the process is an orphan or a leftover.
-    pub fn is_stray(self) -> bool {
+    pub fn is_orphan_or_leftover(self) -> bool {
         matches!(self, Self::Orphan | Self::Leftover)
     }
 
     /// Returns whether the process is known to be part of what the unit runs.
     pub fn is_part_of_run(self) -> bool {
-        !self.is_stray() && self != Self::Unknown
+        !self.is_orphan_or_leftover() && self != Self::Unknown
     }
 }
 
@@ -108,8 +108,8 @@ pub struct Member {
 impl Member {
     /// Returns whether the process is an orphan or a leftover in its own right, and not by descent
     /// from another.
-    pub fn is_stray_root(&self) -> bool {
-        self.role.is_stray() && !matches!(self.evidence, RoleEvidence::DescendsFrom(_))
+    pub fn is_orphan_or_leftover_root(&self) -> bool {
+        self.role.is_orphan_or_leftover() && !matches!(self.evidence, RoleEvidence::DescendsFrom(_))
     }
 }
 

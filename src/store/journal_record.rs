@@ -102,7 +102,7 @@ pub struct ProcessRecord {
     /// Whether the process was a *stray*: an orphan, which no longer descends from its service's
     /// main process, or a leftover, which remains from an earlier run.
     #[serde(rename = "is_stray")]
-    pub is_stray: bool,
+    pub is_orphan_or_leftover: bool,
     /// The `systemd-run` command that starts the process again. Only the topmost stray of a process
     /// tree can have such a command.
     #[serde(rename = "start_again_argv")]

@@ -111,7 +111,7 @@ pub fn record(entry: &JournalEntry) -> Option<JournalRecord> {
     let mut record: JournalRecord =
         serde_json::from_str(trusted_field(entry, RECORD_FIELD)?).ok()?;
     if let Some(reason) = entry.field(COMMANDS_ERROR_FIELD) {
-        for process in record.ended.iter_mut().filter(|process| process.is_stray) {
+        for process in record.ended.iter_mut().filter(|process| process.is_orphan_or_leftover) {
             process.caveat = Some(reason.into());
         }
     }

@@ -12,7 +12,7 @@ use crate::impact::protection::simulate_with_protection;
 use crate::impact::wording::role::explain_role;
 use crate::query::detachment::{self, Detachment};
 use crate::query::roles::{Member, Role};
-use crate::query::{Inquiry, program_behaviour, strays};
+use crate::query::{Inquiry, orphans, program_behaviour};
 
 /// The root process of a tree of orphans or leftovers.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,7 +46,7 @@ pub fn list_on_host(inquiry: &Inquiry) -> Vec<Orphan> {
 /// Their fates take into account any protection: a unit installed by `unitscope protect`, which
 /// moves the orphans to safety before each stop.
 pub fn list_in_unit(inquiry: &Inquiry, unit: &UnitId) -> Vec<Orphan> {
-    let roots = strays::stray_roots(inquiry, unit);
+    let roots = orphans::orphan_and_leftover_roots(inquiry, unit);
     if roots.is_empty() {
         return Vec::new();
     }

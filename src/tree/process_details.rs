@@ -77,7 +77,7 @@ fn heading(inquiry: &Inquiry, pid: Pid, unit: &UnitId) -> Line {
 fn role_rows(inquiry: &Inquiry, member: &Member) -> [Line; 2] {
     let mut detachment_note = String::new();
     let mut detachment_signs = Vec::new();
-    if member.is_stray_root() {
+    if member.is_orphan_or_leftover_root() {
         let (detachment, signs) = detachment::how_started(inquiry, member.pid);
         detachment_note = format!(", {detachment}");
         detachment_signs = signs;

@@ -109,8 +109,9 @@ pub fn explain(
         let lines = output.iter().chain(last_lines.iter().copied());
         ended_processes::infer(inquiry.host, unit, &ending, lines)
     };
-    ended_processes
-        .sort_by_key(|process| (!process.matches_name(search.subject), !process.is_stray));
+    ended_processes.sort_by_key(|process| {
+        (!process.matches_name(search.subject), !process.is_orphan_or_leftover)
+    });
 
     EndEvent {
         unit: unit.clone(),

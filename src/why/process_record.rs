@@ -35,7 +35,7 @@ impl ProcessRecord {
             uid: Some(stat.uid),
             user: Some(host.machine.user_name(stat.uid)),
             unit: Some(process.unit.to_string()),
-            is_stray: member.is_some_and(|member| member.role.is_stray()),
+            is_orphan_or_leftover: member.is_some_and(|member| member.role.is_orphan_or_leftover()),
             ..Self::default()
         };
         if let Some(descriptors) = descriptors {
@@ -43,7 +43,7 @@ impl ProcessRecord {
             record.ports = Some(host.listening_ports(pid));
         }
         // Only the topmost stray of a process tree gets a command, since it starts its descendants.
-        if member.is_some_and(|member| member.is_stray_root()) {
+        if member.is_some_and(|member| member.is_orphan_or_leftover_root()) {
             match inquiry.ignoring_gaps(|| start_again::systemd_run_argv(inquiry, &record)) {
                 Ok(argv) => record.start_again_argv = Some(argv),
                 Err(reason) => record.caveat = Some(reason),
@@ -103,7 +103,7 @@ impl ProcessRecord {
         // out the empty part before the first slash, and the top directory, such as /opt.
         let is_interpreted = self.name != self.program;
         match &self.directory {
-            Some(path) if is_interpreted && self.is_stray => {
+            Some(path) if is_interpreted && self.is_orphan_or_leftover => {
                 path.split('/').skip(2).any(|directory| is_form_of(directory, subject))
             }
             _ => false,

@@ -116,7 +116,7 @@ fn is_repetition(event: &EndEvent, previous: &EndEvent) -> bool {
     event.requester.is_none()
         && event.ending.job.is_none()
         && reason(event) == reason(previous)
-        && !event.ended_processes.iter().any(|process| process.is_stray)
+        && !event.ended_processes.iter().any(|process| process.is_orphan_or_leftover)
 }
 
 /// Returns whether `watch` is not running, and would have given a better answer.
@@ -234,7 +234,7 @@ fn ended_rows(event: &EndEvent) -> Doc {
 
 /// Returns the rows about one ended process, with the command that starts it again if there is one.
 fn process_rows(label: &str, process: &ProcessRecord) -> Doc {
-    let tone = if process.is_stray { Tone::Bad } else { Tone::Plain };
+    let tone = if process.is_orphan_or_leftover { Tone::Bad } else { Tone::Plain };
     let mut doc = vec![row(label, "").add(tone, wording::describe_process(process))];
     if let Some(argv) = &process.start_again_argv {
         let argv: Vec<Text> = argv.iter().map(|word| word.as_str().into()).collect();

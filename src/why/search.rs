@@ -108,8 +108,9 @@ impl<'h> EndingSearch<'_, 'h> {
 
         endings.retain(|ending| {
             !ending.is_successful_oneshot()
-                || records::watch_record(unit, ending, entries)
-                    .is_some_and(|record| record.ended.iter().any(|process| process.is_stray))
+                || records::watch_record(unit, ending, entries).is_some_and(|record| {
+                    record.ended.iter().any(|process| process.is_orphan_or_leftover)
+                })
         });
         let mut candidates: Vec<Candidate> = endings
             .into_iter()
@@ -134,7 +135,8 @@ impl<'h> EndingSearch<'_, 'h> {
                 continue;
             };
             let process = record.ended.iter().find(|process| {
-                process.matches_name(self.subject) && (process.is_stray || !strays_only)
+                process.matches_name(self.subject)
+                    && (process.is_orphan_or_leftover || !strays_only)
             });
             let Some(unit) =
                 process.and_then(|process| UnitId::from_display(process.unit.as_ref()?))

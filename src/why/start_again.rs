@@ -5,7 +5,7 @@
 //! chooses its own arguments, so the command must never give it more rights than it had. Where that
 //! cannot be ensured, or the process cannot be repeated faithfully, there is no command.
 //!
-//! A `ExecContext` holds how a process runs: its user, groups, capabilities and confinement.
+//! An `ExecContext` holds how a process runs: its user, groups, capabilities and confinement.
 
 use std::iter;
 

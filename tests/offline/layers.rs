@@ -199,3 +199,15 @@ fn analyses_plans_and_reports_never_reach_the_host() {
         }
     }
 }
+
+#[test]
+fn analyses_plans_and_reports_use_no_files_processes_or_sockets() {
+    for (name, module) in read_modules().iter().filter(|(name, _)| is_pure(&name.join("::"))) {
+        for path in module.paths.iter().map(|path| path.join("::")) {
+            let does_io = ["std::fs", "std::process", "std::net", "rustix::fs", "procfs"]
+                .iter()
+                .any(|library| path.starts_with(library));
+            assert!(!does_io, "{} must do no I/O, but uses {path}", name.join("::"));
+        }
+    }
+}

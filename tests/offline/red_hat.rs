@@ -38,7 +38,10 @@ fn forecast_agent_restart(host: &Host) -> Forecast {
 
 /// Returns the PID of the agent's first orphan.
 fn orphan_pid(host: &Host) -> Pid {
-    ask_without_reading(host, |inquiry| strays::stray_roots(inquiry, &unit_id(AGENT))[0].pid).value
+    ask_without_reading(host, |inquiry| {
+        orphans::orphan_and_leftover_roots(inquiry, &unit_id(AGENT))[0].pid
+    })
+    .value
 }
 
 /// Gives the agent a dependency on another unit.

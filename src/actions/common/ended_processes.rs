@@ -28,7 +28,7 @@ pub fn record_ended<'p>(
     let mut ended: Vec<&ProcessRecord> = ended.into_iter().collect();
     // Strays are the processes that their unit does not supervise, such as a daemon started with
     // nohup. Nothing starts them again, so they go first and survive the cut.
-    ended.sort_by_key(|process| !process.is_stray);
+    ended.sort_by_key(|process| !process.is_orphan_or_leftover);
     ended.truncate(MAX_ENTRIES);
     let Some(first) = ended.first() else { return };
 
@@ -38,17 +38,18 @@ pub fn record_ended<'p>(
         .collect();
     let records_json: Vec<String> = records.iter().map(JournalRecord::to_json).collect();
     // If any process is a stray then the first is, and the store keeps such a file for longer.
-    let references = command_lines::save(&records_json, first.is_stray).unwrap_or_else(|error| {
-        // Only root's entries are ever read back, so another user has lost nothing.
-        if actor.host().machine.reader_uid == 0 {
-            let description = format!(
-                "could not keep the command lines of the processes that ended: {}",
-                io_error_text(&error)
-            );
-            actor.record("failure", unit, &[], &description);
-        }
-        vec![command_lines::NOT_STORED.into(); records.len()]
-    });
+    let references = command_lines::save(&records_json, first.is_orphan_or_leftover)
+        .unwrap_or_else(|error| {
+            // Only root's entries are ever read back, so another user has lost nothing.
+            if actor.host().machine.reader_uid == 0 {
+                let description = format!(
+                    "could not keep the command lines of the processes that ended: {}",
+                    io_error_text(&error)
+                );
+                actor.record("failure", unit, &[], &description);
+            }
+            vec![command_lines::NOT_STORED.into(); records.len()]
+        });
 
     for ((process, record), reference) in ended.into_iter().zip(&records).zip(references) {
         let entry = ActionEntry {

@@ -146,7 +146,7 @@ pub struct FirstRun(Option<u64>);
 impl FirstRun {
     /// Notes the start time of the unit's current run. Returns whether the current run has replaced
     /// the first, which means that the unit ended and was started again.
-    pub fn is_replaced_by(&mut self, started_at: u64) -> bool {
+    pub fn observe_is_later_run(&mut self, started_at: u64) -> bool {
         *self.0.get_or_insert(started_at) != started_at
     }
 }

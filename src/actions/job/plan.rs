@@ -138,10 +138,9 @@ fn essence(inquiry: &Inquiry, forecast: &Forecast, rescues: &MovePlan) -> JobEss
         Some(run) if !has_been_auto_restarted(inquiry, &named.unit) => Some(run.started_at),
         _ => None,
     };
-    let strays =
-        effects.processes.all().iter().filter(|outcome| {
-            inquiry.member(outcome.pid).is_some_and(|member| member.is_stray_root())
-        });
+    let strays = effects.processes.all().iter().filter(|outcome| {
+        inquiry.member(outcome.pid).is_some_and(|member| member.is_orphan_or_leftover_root())
+    });
     JobEssence {
         kill_mode: named.kill_mode,
         rejection: named.rejection.clone(),

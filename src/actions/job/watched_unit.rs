@@ -109,16 +109,17 @@ impl<'w> WatchedUnit<'w> {
 
     /// Takes in a sample. A unit that has crashed once stays crashed, whatever later samples show.
     pub fn observe(&mut self, sample: &VerificationSample) {
-        let is_new_run = sample.run_started_at.is_some_and(|at| self.first_run.is_replaced_by(at));
+        let is_new_run =
+            sample.run_started_at.is_some_and(|at| self.first_run.observe_is_later_run(at));
         let has_crashed = self.liveness == Liveness::Crashed || is_new_run || sample.has_crashed;
         self.liveness = if has_crashed { Liveness::Crashed } else { sample.liveness };
 
-        if self.liveness == Liveness::Active && self.expected.is_up != Some(false) {
+        let is_expected_down = self.expected.is_up == Some(false);
+        if self.liveness == Liveness::Active && !is_expected_down {
             let requirements = &self.expected.requirements;
             let readiness =
                 self.readiness.get_or_insert_with(|| Readiness::new(requirements.clone(), None));
-            // `true` says that the unit is active, and no longer starting.
-            readiness.observe(true, &sample.contents);
+            readiness.observe(/* is_active */ true, &sample.contents);
         }
     }
 

@@ -10,7 +10,7 @@ use super::service_file::paths::ServicePaths;
 use crate::actions::common::plan::UNIT_DIRECTORY;
 use crate::host::{Manager, Pid, State, UnitId, UnitKind};
 use crate::query::roles::Role;
-use crate::query::{ErrorCode, Inquiry, Refusal, strays};
+use crate::query::{ErrorCode, Inquiry, Refusal, orphans};
 use crate::text::{Text, escape_unprintable, words};
 
 /// The longest name of a service, without its suffix.
@@ -129,7 +129,7 @@ pub fn check_caller_outside(inquiry: &Inquiry, daemon: Pid, pids: &[Pid]) -> Res
 pub fn choose_name(inquiry: &Inquiry, pid: Pid, chosen: Option<&str>) -> Result<UnitId, Refusal> {
     let stem = match chosen {
         Some(name) => name.strip_suffix(".service").unwrap_or(name).to_owned(),
-        None => strays::service_name_for(inquiry, pid),
+        None => orphans::service_name_for(inquiry, pid),
     };
     let Some(unit) = service_named(&stem) else {
         let message = format!(

@@ -126,7 +126,7 @@ fn privileged_port(inquiry: &Inquiry, draft: &ServiceDraft, ports: &Ports) -> Op
     if draft.uid == 0 {
         return None;
     }
-    let port = ports.fixed.iter().find(|port| **port < draft.exec_context.lowest_port)?;
+    let port = ports.fixed.iter().find(|port| **port < draft.exec_context.lowest_bindable_port)?;
     let user = inquiry.host.machine.user_name(draft.uid);
     let message = format!("A service of {user} cannot bind port {port}.");
     let advice = "If it gives up root by itself, use --as root.";

@@ -43,7 +43,7 @@ pub fn signs_of_dropped_root(draft: &ServiceDraft, ports: &Ports) -> Vec<String>
     if exec_context.uid == 0 {
         return signs;
     }
-    if let Some(port) = ports.fixed.iter().find(|port| **port < exec_context.lowest_port) {
+    if let Some(port) = ports.fixed.iter().find(|port| **port < exec_context.lowest_bindable_port) {
         signs.push(format!("it holds port {port}"));
     }
     if exec_context.is_undumpable || exec_context.is_setid {

@@ -79,7 +79,7 @@ pub fn await_up(
     loop {
         let sample = next_sample(actor, unit, sampled_at)?;
         sampled_at = Instant::now();
-        if sample.is_active && first_run.is_replaced_by(sample.started_at) {
+        if sample.is_active && first_run.observe_is_later_run(sample.started_at) {
             return Err(StartFailure::Other("ended, and was started again".into()));
         }
 

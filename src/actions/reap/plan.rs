@@ -92,7 +92,7 @@ fn plan_reap(
     let roots = if !named.is_empty() {
         named.to_vec()
     } else if all {
-        let tops = leftovers.clone().filter(|member| member.is_stray_root());
+        let tops = leftovers.clone().filter(|member| member.is_orphan_or_leftover_root());
         identify(inquiry, tops.map(|member| member.pid))
     } else {
         identify(

@@ -44,7 +44,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     // moved, or a stray: one that has detached from the service or remains from an earlier run.
     let movable: Vec<Pid> = writers
         .into_iter()
-        .filter(|pid| inquiry.role(*pid).is_stray() || unit.kind() == UnitKind::Scope)
+        .filter(|pid| inquiry.role(*pid).is_orphan_or_leftover() || unit.kind() == UnitKind::Scope)
         .collect();
     Some(if movable.is_empty() {
         fix_by_starting(inquiry, finding, unit, unitscope_for_unit(inquiry.host, "restart", unit))

@@ -11,7 +11,7 @@ use crate::host::{ServiceResult, ServiceType, Start, UnitId};
 use crate::impact::job::Forecast;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::journalctl;
-use crate::query::{Inquiry, strays};
+use crate::query::{Inquiry, orphans};
 use crate::text::words;
 use crate::why::manager_message::Timeout;
 
@@ -96,7 +96,7 @@ fn describe_side_effects(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
     names.dedup();
 
     // Simulating the restart is costly, so it is done only if there are such processes.
-    if !strays::stray_roots(inquiry, unit).is_empty() {
+    if !orphans::orphan_and_leftover_roots(inquiry, unit).is_empty() {
         let victims =
             inquiry.ignoring_gaps(|| Forecast::for_job(inquiry, unit, Action::Restart)).victims;
         names.extend(victims.into_iter().map(|pid| inquiry.label(pid)));

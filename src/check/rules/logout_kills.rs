@@ -35,17 +35,24 @@ fn check_session(inquiry: &Inquiry, scope: &UnitId) -> Option<Finding> {
         return None;
     }
     let session = logins::session_of_scope(inquiry, scope)?;
+    // A session loses its leader when it closes. A desktop's programs are meant to end with it.
     let is_open_login = session.leader.is_some() && session.is_login() && !session.is_desktop();
     if !is_open_login || !inquiry.logout_policy()?.kills_processes_of(&session.user) {
         return None;
     }
-    Some(finding(inquiry, scope, &roots, LogoutCause::KillUserProcesses, "ends"))
+    Some(finding(
+        inquiry,
+        scope,
+        &roots,
+        LogoutCause::KillUserProcesses,
+        /* is_certain */ true,
+    ))
 }
 
 /// Returns a finding if the user's unit is meant to keep running, unlike those that come with every
 /// login, and the user's manager will stop after the last logout. Desktop users are left out.
 fn check_user_unit(inquiry: &Inquiry, unit: &UnitId, uid: u32) -> Option<Finding> {
-    // tmux puts each window into a scope of its own, but the window lives and dies with the tmux
+    // tmux puts each pane into a scope of its own, but the pane lives and dies with the tmux
     // server.
     if TMUX_PANE_SCOPES.contains(unit.name()) || !logins::is_user_daemon(inquiry, unit) {
         return None;
@@ -61,5 +68,11 @@ fn check_user_unit(inquiry: &Inquiry, unit: &UnitId, uid: u32) -> Option<Finding
     if !manager_stops || roots.is_empty() {
         return None;
     }
-    Some(finding(inquiry, unit, &roots, LogoutCause::UserManagerStops(uid), "ends"))
+    Some(finding(
+        inquiry,
+        unit,
+        &roots,
+        LogoutCause::UserManagerStops(uid),
+        /* is_certain */ true,
+    ))
 }

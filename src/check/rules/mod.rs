@@ -43,7 +43,7 @@ mod timer_elapsed;
 mod unit_file_unread;
 mod waits_for_itself;
 
-use super::rule::RuleCheck::{Host, Many, One, WholeHost};
+use super::rule::RuleCheck::{Host, HostIfNoneNamed, Many, One};
 use super::rule::{Partner, Rule};
 use crate::impact::findings::caller_inside::CALLER_INSIDE;
 use crate::impact::findings::cannot_start::CANNOT_START;
@@ -72,7 +72,7 @@ const SERVICE_DIAGNOSES: &[Code] = &[
 ];
 
 /// The codes that say more about a failure than `left-failed` does.
-const EXACT_FAILURES: &[Code] = &[
+const SPECIFIC_FAILURES: &[Code] = &[
     crash_loop::CRASH_LOOP,
     last_run_failed::LAST_RUN_FAILED,
     left_stopped::LEFT_STOPPED,
@@ -84,10 +84,9 @@ const EXACT_FAILURES: &[Code] = &[
 /// ranks of their codes instead.
 ///
 /// `One` and `Many` wrap a check of a unit, by the number of findings that it can give. `Host` and
-/// `WholeHost` wrap a check of the host, and `WholeHost` is skipped if the operator names a unit.
-/// `unless` skips a row if an earlier row has reported one of the codes for the unit, and
-/// `replaces` removes such an earlier finding. `also_for` extends a check of a named unit to its
-/// timer, socket or path, or the other way round.
+/// `HostIfNoneNamed` wrap a check of the host. `unless` skips a row if an earlier row has reported
+/// one of the codes for the unit, and `replaces` removes such an earlier finding. `rule.rs`
+/// explains the other methods.
 pub(super) const RULES: &[Rule] = &[
     // These rules read the unit's files. Several units can share a template or a drop-in.
     Rule::new(unit_file_unread::UNIT_FILE_UNREAD, Many(unit_file_unread::check)),
@@ -137,10 +136,10 @@ pub(super) const RULES: &[Rule] = &[
     Rule::new(stop_timed_out::STOP_TIMED_OUT, One(stop_timed_out::check)).for_services(),
     Rule::new(last_run_failed::LAST_RUN_FAILED, One(last_run_failed::check))
         .for_services()
-        .also_for(Partner::Triggered),
+        .also_for(Partner::StartedByNamedUnit),
     Rule::new(timer_blocked::TIMER_BLOCKED, One(timer_blocked::check))
         .for_services()
-        .also_for(Partner::Triggered),
+        .also_for(Partner::StartedByNamedUnit),
     // These rules look at a unit of any kind.
     Rule::new(WAITS_FOR_ITSELF, One(waits_for_itself::check)),
     Rule::new(JOB_WAITING, One(job_waiting::check)),
@@ -152,23 +151,25 @@ pub(super) const RULES: &[Rule] = &[
     Rule::new(LOGOUT_REMOVES_IPC, One(logout_removes_ipc::check)),
     Rule::new(LOST_AT_REBOOT, One(lost_at_reboot::check)),
     Rule::new(not_enabled::NOT_ENABLED, One(not_enabled::check)).for_services(),
-    // These rules find units that will not run again. A start job that systemd gave up is newer
-    // than whatever stopped the unit, so its finding replaces the earlier `left-stopped`.
+    // These rules find units that will not run again. `ordering_cycle` and `check_idle_unit` both
+    // find a start job that systemd gave up. That happened after whatever stopped the unit, so
+    // their findings replace the one from `left_stopped::check_daemon` above.
     Rule::new(left_failed::LEFT_FAILED, One(left_failed::check))
-        .also_for(Partner::Trigger)
-        .unless(EXACT_FAILURES),
+        .also_for(Partner::StartsNamedUnit)
+        .unless(SPECIFIC_FAILURES),
     Rule::new(ordering_cycle::ORDERING_CYCLE, One(ordering_cycle::check))
-        .also_for(Partner::Trigger)
+        .also_for(Partner::StartsNamedUnit)
         .replaces(left_stopped::LEFT_STOPPED),
     Rule::new(left_stopped::LEFT_STOPPED, One(left_stopped::check_idle_unit))
-        .also_for(Partner::Trigger)
+        .also_for(Partner::StartsNamedUnit)
         .unless(&[ordering_cycle::ORDERING_CYCLE])
         .replaces(left_stopped::LEFT_STOPPED),
-    Rule::new(timer_elapsed::TIMER_ELAPSED, One(timer_elapsed::check)).also_for(Partner::Trigger),
+    Rule::new(timer_elapsed::TIMER_ELAPSED, One(timer_elapsed::check))
+        .also_for(Partner::StartsNamedUnit),
     Rule::new(socket_not_listening::SOCKET_NOT_LISTENING, One(socket_not_listening::check))
-        .also_for(Partner::Trigger),
+        .also_for(Partner::StartsNamedUnit),
     // These rules look at the host.
     Rule::new(policy_rc_d::POLICY_RC_D, Host(policy_rc_d::check)),
-    Rule::new(PACKAGE_MANAGER_INSIDE, WholeHost(package_manager_inside::check_host)),
-    Rule::new(CALLER_INSIDE, WholeHost(caller_inside::check_host)),
+    Rule::new(PACKAGE_MANAGER_INSIDE, HostIfNoneNamed(package_manager_inside::check_host)),
+    Rule::new(CALLER_INSIDE, HostIfNoneNamed(caller_inside::check_host)),
 ];

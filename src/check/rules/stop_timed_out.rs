@@ -28,9 +28,11 @@ const FATAL_TIMEOUT: Timeout = Timeout::Stop { sends_sigkill: true };
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
     let state = inquiry.state(unit).filter(|state| state.active != ActiveState::Deactivating)?;
+    // systemd gives 0 for a time that has never come.
     let history = inquiry.history(unit).filter(|history| history.left_active_at != 0)?;
     let timed_out_at = timeout_time(inquiry, unit, state, history)?;
 
+    // The unit's last journal entries name the processes that got SIGKILL.
     let ending = runs::endings(unit, journal::tail(inquiry, unit))
         .into_iter()
         .rfind(|ending| ending.timeout == Some(FATAL_TIMEOUT));
@@ -69,10 +71,11 @@ fn timeout_time(inquiry: &Inquiry, unit: &UnitId, state: &State, history: &Histo
     if let Some((entry, _)) = logged {
         return entry.monotonic;
     }
-    let is_in_properties = state.active == ActiveState::Failed
+    // A start that timed out has the same result, so the run must have ended through a stop job.
+    let properties_show_timeout = state.active == ActiveState::Failed
         && history.result == Some(ServiceResult::Timeout)
         && history.main_killed
         && Signal(history.main_status) == Signal::KILL
         && inquiry.run(unit).is_some_and(|run| history.was_told_to_stop(run));
-    if is_in_properties { Some(history.became_inactive_at) } else { None }
+    if properties_show_timeout { Some(history.became_inactive_at) } else { None }
 }

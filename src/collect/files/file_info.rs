@@ -47,6 +47,7 @@ pub fn read_file_info(key: &Text) -> io::Result<Option<FileInfo>> {
 
     let resolved = read_link(&own_fd_link(&handle))?;
     // A path inside a root directory cannot be compared with the resolved path on the host.
+    // A key with a NUL is a root directory, followed by a path inside that directory.
     let is_inside_root = key.bytes().contains(&0);
     let has_other_real_path = resolved != *key && !is_inside_root;
     let is_device = metadata.file_type().is_char_device();
@@ -56,7 +57,8 @@ pub fn read_file_info(key: &Text) -> io::Result<Option<FileInfo>> {
         interpreter: shebang_words.first().map(|word| Text::from(*word)),
         // For `#!/usr/bin/env python3`, this is "python3".
         program_behind_env: command_behind_env(&shebang_words).map(|rest| rest[0].into()),
-        is_plain_text: shebang.is_none()
+        // The header is read only from an executable, and that of a binary holds a NUL.
+        is_script_without_shebang: shebang.is_none()
             && header.as_ref().is_some_and(|header| !header.contains(&0)),
         link_directories: if has_other_real_path {
             link_directories(key.path())
@@ -72,7 +74,8 @@ pub fn read_file_info(key: &Text) -> io::Result<Option<FileInfo>> {
 /// Returns an `O_PATH` handle. A path inside a root directory is resolved as after a chroot.
 fn open_key(key: &Text) -> io::Result<File> {
     let mut parts = key.bytes().splitn(2, |byte| *byte == 0);
-    let outer = open_handle(on_host(Text::from(parts.next().unwrap_or_default()).path()))?;
+    let outer_path = Text::from(parts.next().unwrap_or_default());
+    let outer = open_handle(on_host(outer_path.path()))?;
     let Some(inner) = parts.next() else {
         return Ok(outer);
     };
@@ -81,6 +84,7 @@ fn open_key(key: &Text) -> io::Result<File> {
 }
 
 /// Follows the path one name at a time, as the kernel does, and returns the directory of each link.
+/// Whoever can write to such a directory can make the path lead elsewhere.
 fn link_directories(path: &Path) -> Vec<Text> {
     let mut directories = Vec::new();
     let mut reached = PathBuf::new();
@@ -89,12 +93,14 @@ fn link_directories(path: &Path) -> Vec<Text> {
         let mut names = rest.components();
         let Some(name) = names.next() else { break };
         let next = reached.join(name);
-        let target = std::fs::read_link(on_host(&next)).ok();
-        match target {
-            Some(_) => directories.push(reached.as_path().into()),
-            None => reached = next,
-        }
-        rest = target.unwrap_or_default().join(names.as_path());
+        rest = if let Ok(target) = std::fs::read_link(on_host(&next)) {
+            directories.push(reached.as_path().into());
+            // An absolute target begins with `/`, and joining that starts `reached` over.
+            target.join(names.as_path())
+        } else {
+            reached = next;
+            names.as_path().to_owned()
+        };
     }
     directories
 }
@@ -104,6 +110,7 @@ fn read_permissions(handle: &File, metadata: &Metadata) -> io::Result<Permission
     let mut permissions = Permissions {
         owner: metadata.uid(),
         group: metadata.gid(),
+        // Only the permission bits and the sticky bit decide who may change a file.
         mode: metadata.mode() & 0o1777,
         // A device or a FIFO can be written to even on a read-only mount.
         is_on_read_only_mount: mount_flags.contains(StatVfsMountFlags::RDONLY)

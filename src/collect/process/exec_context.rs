@@ -59,7 +59,7 @@ pub fn read_exec_context(proc_dir: &str) -> io::Result<ExecContext> {
     };
 
     Ok(ExecContext {
-        interpreter_words: script.as_ref().map_or(0, |script| script.interpreter_words),
+        interpreter_word_count: script.as_ref().map_or(0, |script| script.interpreter_word_count),
         start_path: script.map(|script| script.path).or_else(|| clues.find_executable()),
         pid_file,
         start_directory: clues.started_in,
@@ -77,7 +77,7 @@ pub fn read_exec_context(proc_dir: &str) -> io::Result<ExecContext> {
         account_groups: find_user(&uid.to_string().into())
             .map(|user| supplementary_groups(&user.name))
             .unwrap_or_default(),
-        lowest_port: if binds_any_port { 0 } else { lowest_unprivileged_port() },
+        lowest_bindable_port: if binds_any_port { 0 } else { lowest_unprivileged_port() },
         bounding_set: if is_bounded { status.bits("CapBnd") } else { None },
         ambient_set,
         no_new_privileges: status.differs_from(&init_status, "NoNewPrivs"),
@@ -131,7 +131,7 @@ fn read_output_file(proc_dir: &str, fd: u32, uid: u32) -> Option<OutputFile> {
     }
     Some(OutputFile {
         fd,
-        is_in_roots_directory: path.path().ancestors().skip(1).all(is_writable_only_by_root),
+        has_root_only_path: path.path().ancestors().skip(1).all(is_writable_only_by_root),
         is_owned_by_user: file.uid() == uid,
         path,
     })

@@ -24,7 +24,7 @@ const DEFAULT_PATH: &[u8] = b"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:
 pub struct ExecutedScript {
     pub path: Text,
     /// How many of the process's first arguments the kernel took from the script's `#!` line.
-    pub interpreter_words: u32,
+    pub interpreter_word_count: u32,
 }
 
 /// What a process shows of the paths with which it was started.
@@ -106,8 +106,8 @@ impl<'a> StartClues<'a> {
         if shebang_line(&header)?.trim_ascii() != self.args[..position].join(&b' ') {
             return None;
         }
-        let interpreter_words = u32::try_from(position).ok()?;
-        Some(ExecutedScript { path: path.as_path().into(), interpreter_words })
+        let interpreter_word_count = u32::try_from(position).ok()?;
+        Some(ExecutedScript { path: path.as_path().into(), interpreter_word_count })
     }
 
     /// Returns the path that the first argument stands for, with its links unresolved, provided

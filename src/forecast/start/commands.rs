@@ -235,7 +235,7 @@ impl<'h> ExecCheck<'_, 'h> {
             Some(PathDefect::RemovedByStop)
         } else if self.view.forbids_execution(path, file) {
             Some(PathDefect::NoExec)
-        } else if file.is_plain_text {
+        } else if file.is_script_without_shebang {
             Some(PathDefect::PlainText)
         } else if let Some(defect) = self.view.access_defect(path, file, Right::Execute) {
             Some(defect)

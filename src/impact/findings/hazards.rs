@@ -21,7 +21,7 @@ use crate::forecast::stop::StopCommand;
 use crate::host::{Exec, Pid, UnitId};
 use crate::impact::wording;
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{enable_linger, promote, unitscope};
+use crate::output::fixes::{enable_linger, promote_line, unitscope};
 use crate::query::Inquiry;
 use crate::text::{Text, words};
 
@@ -350,7 +350,7 @@ fn advice(inquiry: &Inquiry, code: Code, risks: &[(Pid, &Risk)], pids: &[Pid]) -
         // A main or control process already has a unit of its own, so it cannot be promoted.
         "A move does not help. Restart its unit afterwards if it has stopped working.".into()
     } else {
-        let promote = promote(inquiry, first_pid);
+        let promote = promote_line(inquiry, first_pid);
         format!("A move does not help. Restart the process under a unit of its own (`{promote}`).")
     }
 }

@@ -12,7 +12,7 @@ use crate::impact::wording::progress as wording;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{as_root, journalctl, unitscope, unitscope_for_unit};
 use crate::query::progress::{JobProgress, LONG_WAIT, Wait, jobs_behind};
-use crate::query::{Inquiry, strays};
+use crate::query::{Inquiry, orphans};
 use crate::text::words;
 
 /// The finding for a job that is taking long.
@@ -84,7 +84,7 @@ fn with_fix(inquiry: &Inquiry, unit: &UnitId, progress: &JobProgress, finding: F
     let holders = &progress.held_by;
     // `unitscope move` can take a holder out of the unit alive if it is a stray: a process that has
     // detached from the service, or remains from an earlier run.
-    let movable: Vec<Pid> = strays::stray_roots(inquiry, unit)
+    let movable: Vec<Pid> = orphans::orphan_and_leftover_roots(inquiry, unit)
         .into_iter()
         .map(|root| root.pid)
         .filter(|pid| holders.contains(pid))

@@ -76,24 +76,24 @@ pub fn check(
     for ((cause, unit), trees) in ended {
         let roots: Vec<Pid> = trees.iter().map(|tree| tree.root).collect();
         let is_certain = trees.iter().all(|tree| tree.outcome.is_targeted);
-        let verb = if is_certain { "ends" } else { "may end" };
         let fates = trees.iter().map(|EndedTree { outcome, .. }| {
             format!("{}: {}.", inquiry.label(outcome.pid), describe_fate(inquiry.host, outcome))
         });
-        findings.push(finding(inquiry, unit, &roots, cause, verb).evidence(fates));
+        findings.push(finding(inquiry, unit, &roots, cause, is_certain).evidence(fates));
     }
     findings.extend(hazards::findings_for_risks(inquiry, survivors, &what_if.moved, session));
     findings
 }
 
-/// Returns the finding for the trees with these `roots` in the unit. `verb` is "ends" or "may end".
+/// Returns the finding for the trees with these `roots` in the unit.
 pub fn finding(
     inquiry: &Inquiry,
     unit: &UnitId,
     roots: &[Pid],
     cause: LogoutCause,
-    verb: &str,
+    is_certain: bool,
 ) -> Finding {
+    let verb = if is_certain { "ends" } else { "may end" };
     let host = inquiry.host;
     let explanation = match cause {
         LogoutCause::Hangup => "the terminal hangs up, and SIGHUP is not ignored".to_owned(),

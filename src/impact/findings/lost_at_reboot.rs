@@ -9,7 +9,7 @@ use crate::forecast::start::StartObstacle;
 use crate::host::{Edge, Manager, Pid, UnitFiles, UnitId, UnitKind};
 use crate::impact::wording::boot::describe_return_at_boot;
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{argv, enable_linger, promote, systemctl, systemctl_for_unit};
+use crate::output::fixes::{argv, enable_linger, promote_line, systemctl, systemctl_for_unit};
 use crate::query::{Inquiry, logins};
 
 /// The finding for something that runs now and not after a reboot.
@@ -63,7 +63,7 @@ pub fn finding_for_processes(
         inquiry.labels(roots),
         describe_return_at_boot(inquiry.host, returns)
     );
-    let promote = promote(inquiry, roots[0]);
+    let promote = promote_line(inquiry, roots[0]);
     Finding::new(LOST_AT_REBOOT, unit, message)
         .pids(roots.iter().copied())
         .advice(format!("If it should, give it a service: `{promote} --at-boot`."))

@@ -7,9 +7,9 @@
 
 use crate::host::{Edge, UnitFiles, UnitId, outlasts_reboot};
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{promote, unitscope_for_unit};
+use crate::output::fixes::{promote_line, unitscope_for_unit};
 use crate::query::protection::{self, Protection, ProtectionFlaw};
-use crate::query::{Inquiry, strays};
+use crate::query::{Inquiry, orphans};
 use crate::text::{Text, shell_word};
 
 /// The finding for a protection that does not work, or is about to end.
@@ -27,20 +27,23 @@ pub const PROTECTION_BROKEN: Code = Code {
 /// Returns a finding if the unit runs and has a companion that is flawed, or that nothing would
 /// start again.
 pub fn check(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
-    let companion = protection::listed_companion(inquiry, unit)?;
+    let companion = protection::existing_companion(inquiry, unit)?;
     if !inquiry.is_running(unit) {
         return None;
     }
     match protection::protection(inquiry, unit) {
         Protection::Broken(flaw) => Some(finding_for_flaw(inquiry, unit, &flaw)),
-        Protection::Works if !inquiry.dependencies(unit)?.has(Edge::Wants, &companion) => {
+        Protection::Works => {
+            if inquiry.dependencies(unit)?.has(Edge::Wants, &companion) {
+                return None;
+            }
             let message = format!(
                 "The protection of {unit} ends with its next stop: nothing starts {companion} \
                  again."
             );
             Some(fix_by_protecting(inquiry, Finding::new(PROTECTION_BROKEN, unit, message), unit))
         }
-        Protection::Works | Protection::Absent | Protection::Unknown => None,
+        Protection::Absent | Protection::Unknown => None,
     }
 }
 
@@ -52,9 +55,9 @@ pub fn finding_for_flaw(inquiry: &Inquiry, unit: &UnitId, flaw: &ProtectionFlaw)
     match flaw {
         // Protecting the unit again would cure neither of these two flaws.
         ProtectionFlaw::Filtered(_) => {
-            let first_step = strays::stray_roots(inquiry, unit)
+            let first_step = orphans::orphan_and_leftover_roots(inquiry, unit)
                 .first()
-                .map(|root| format!(", starting with `{}`", promote(inquiry, root.pid)))
+                .map(|root| format!(", starting with `{}`", promote_line(inquiry, root.pid)))
                 .unwrap_or_default();
             finding.advice(format!("Give each daemon a service of its own{first_step}."))
         }

@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 use super::protection_broken::protect_command;
 use crate::host::{Pid, UnitId, UnitKind};
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{promote, unitscope};
-use crate::query::{Inquiry, detachment, protection, strays};
+use crate::output::fixes::{promote_line, unitscope};
+use crate::query::{Inquiry, detachment, orphans, protection};
 use crate::text::words;
 
 /// The finding for a stop that ends orphans or leftovers which are worth saving.
@@ -55,7 +55,7 @@ pub fn finding(inquiry: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> 
             .map(|(ancestry, pids)| format!("{}: {ancestry}.", inquiry.long_label_list(&pids)));
 
     let first_root = roots.first().copied().unwrap_or_default();
-    let name = strays::service_name_for(inquiry, first_root);
+    let name = orphans::service_name_for(inquiry, first_root);
     let finding = Finding::new(RESTART_KILLS_ORPHANS, unit, message)
         .pids(roots.iter().copied())
         .evidence(ancestries)
@@ -63,7 +63,7 @@ pub fn finding(inquiry: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> 
         .advice(format!(
             "For good, give it a service (`{}`), or replace `nohup COMMAND &` with `systemd-run \
              --unit={} COMMAND`.",
-            promote(inquiry, first_root),
+            promote_line(inquiry, first_root),
             if name.is_empty() { "NAME" } else { &name }
         ));
     with_advice_on_unit(inquiry, unit, finding)
@@ -81,7 +81,7 @@ fn describe_ancestry(inquiry: &Inquiry, pid: Pid) -> String {
 fn with_advice_on_unit(inquiry: &Inquiry, unit: &UnitId, finding: Finding) -> Finding {
     match protect_command(inquiry, unit) {
         // The unit is protected already, and `protection-broken` reports any flaw in that.
-        Some(_) if protection::listed_companion(inquiry, unit).is_some() => finding,
+        Some(_) if protection::existing_companion(inquiry, unit).is_some() => finding,
         Some(protect) => finding.advice(format!(
             "With `{}`, every stop moves the orphans out first. KillMode=process would also spare \
              them, at a cost: every restart then leaves old workers behind.",

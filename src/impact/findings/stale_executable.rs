@@ -160,7 +160,7 @@ pub fn is_cured_by_restart(host: &Host, finding: &Finding) -> bool {
 
 /// Returns whether all of the finding's processes are strays.
 pub fn is_only_in_strays(inquiry: &Inquiry, finding: &Finding) -> bool {
-    finding.pids.iter().all(|pid| inquiry.role(*pid).is_stray())
+    finding.pids.iter().all(|pid| inquiry.role(*pid).is_orphan_or_leftover())
 }
 
 /// Returns a clause on what the service's restart breaks, and on how else to replace its code.

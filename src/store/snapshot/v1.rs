@@ -74,7 +74,7 @@ records! {
         "is_executable" is_executable: bool,
         "interpreter" interpreter: Option<Bytes>,
         "behind_env" program_behind_env: Option<Bytes>,
-        "is_plain_text" is_plain_text: bool | empty,
+        "is_plain_text" is_script_without_shebang: bool | empty,
         "real_path" real_path: Option<Bytes>,
         "link_directories" link_directories: Vec<Bytes> | empty,
         "device" device: Option<u32>,
@@ -501,13 +501,13 @@ records! {
         "environment_names" environment_names: Vec<Bytes>,
         "confinement" confinement: Vec<Bytes>,
         "started_by" start_path: Option<Bytes>,
-        "interpreter_words" interpreter_words: u32 | empty,
+        "interpreter_words" interpreter_word_count: u32 | empty,
         "started_in" start_directory: Option<Bytes>,
         "pid_file" pid_file: Option<Bytes>,
         "outputs" outputs: Vec<OutputFile> | empty,
         "is_undumpable" is_undumpable: bool | empty,
         "account_groups" account_groups: Vec<u32> | empty,
-        "lowest_port" lowest_port: u16 | empty,
+        "lowest_port" lowest_bindable_port: u16 | empty,
         "bounding_set" bounding_set: Option<u64>,
         "ambient_set" ambient_set: u64 | empty,
         "no_new_privileges" no_new_privileges: bool | empty,
@@ -519,7 +519,7 @@ records! {
     OutputFile {
         "fd" fd: u32,
         "path" path: Bytes,
-        "is_in_roots_directory" is_in_roots_directory: bool,
+        "is_in_roots_directory" has_root_only_path: bool,
         "is_own" is_owned_by_user: bool,
     }
 }

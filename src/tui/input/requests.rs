@@ -177,7 +177,7 @@ fn strays_of_selected_unit(app: &App) -> Option<Vec<Target>> {
     let all = app
         .members()
         .iter()
-        .filter(|member| member.is_stray_root())
+        .filter(|member| member.is_orphan_or_leftover_root())
         .map(|member| member.pid)
         .filter(|pid| Some(*pid) != app.model.host.machine.own_pid);
     let matching = all.clone().filter(|pid| app.is_search_match(*pid));

@@ -12,7 +12,7 @@ use super::load::Load;
 use crate::host::{Host, Pid, Process, Unit, UnitId};
 use crate::query::detachment::{self, Detachment};
 use crate::query::roles::Role;
-use crate::query::{Inquiry, program_behaviour, strays};
+use crate::query::{Inquiry, orphans, program_behaviour};
 use crate::tree::unit_view::{self, Activity, UnitView};
 
 /// The process at the root of a tree of orphans or of leftovers.
@@ -50,7 +50,7 @@ impl UnitSummary {
     /// The roles of their processes depend on that other unit, so their summaries are never kept.
     pub fn new(inquiry: &Inquiry, id: &UnitId, foreign_leader_units: &[&UnitId]) -> Self {
         let view = unit_view::unit_view(inquiry, id);
-        let strays = strays::stray_roots(inquiry, id)
+        let strays = orphans::orphan_and_leftover_roots(inquiry, id)
             .into_iter()
             .map(|root| Stray {
                 pid: root.pid,

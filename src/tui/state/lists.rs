@@ -123,7 +123,7 @@ fn follow_orphan_and_finding(app: &mut App) {
 /// which case the top row is wanted.
 fn is_preferred_member(app: &App, row: &MemberRow) -> bool {
     if app.search.is_empty() {
-        row.member.is_stray_root() && app.member_sorting == Sorting::Natural
+        row.member.is_orphan_or_leftover_root() && app.member_sorting == Sorting::Natural
     } else {
         app.is_search_match(row.member.pid)
     }

@@ -118,7 +118,7 @@ fn group_key<'a>(app: &'a App, member: &Member, search: Option<&Search>) -> Opti
     // Like the main and control processes, it must stay visible. A parent needs its own row to show
     // its branch.
     if matches!(member.role, Role::Main | Role::Control)
-        || member.is_stray_root()
+        || member.is_orphan_or_leftover_root()
         || !host.children(pid).is_empty()
         || app.ungrouped_parents.contains(&stat.ppid)
     {

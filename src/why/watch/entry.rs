@@ -57,12 +57,12 @@ pub fn write(
         run.processes.iter().filter(|process| !is_alive(process.id())).collect();
     let has_lost_daemon = lost_processes.iter().any(|process| {
         let started_at = process.start_time.saturating_mul(host.micros_per_tick());
-        process.is_stray && time_since_boot.saturating_sub(started_at) >= DAEMON_AGE
+        process.is_orphan_or_leftover && time_since_boot.saturating_sub(started_at) >= DAEMON_AGE
     });
     let record = build_record(report, &lost_processes);
 
     // Oneshot services and login sessions end all the time, and that alone is not worth an entry.
-    let has_lost_stray = record.ended.iter().any(|process| process.is_stray);
+    let has_lost_stray = record.ended.iter().any(|process| process.is_orphan_or_leftover);
     if !run.is_long_running_service && record.requester.is_none() && !has_lost_stray {
         return;
     }
@@ -139,7 +139,7 @@ fn message(report: &RunReport, record: &JournalRecord, held_back_count: usize) -
         }
     };
 
-    let orphans = record.ended.iter().filter(|process| process.is_stray);
+    let orphans = record.ended.iter().filter(|process| process.is_orphan_or_leftover);
     let orphans: Vec<String> = orphans.map(wording::describe_process).collect();
     let losses = if orphans.is_empty() {
         "No orphan was lost".into()

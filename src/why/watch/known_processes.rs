@@ -273,9 +273,12 @@ fn sample_unit(inquiry: &Inquiry, unit: &UnitId, known: Option<&KnownRun>) -> Op
 /// descendants of those strays as the limit allows.
 fn pids_to_record(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     let tree = inquiry.tree(unit);
-    let roots =
-        tree.members.iter().filter(|member| member.is_stray_root() || member.role == Role::Main);
-    let descendants =
-        tree.members.iter().filter(|member| member.role.is_stray() && !member.is_stray_root());
+    let roots = tree
+        .members
+        .iter()
+        .filter(|member| member.is_orphan_or_leftover_root() || member.role == Role::Main);
+    let descendants = tree.members.iter().filter(|member| {
+        member.role.is_orphan_or_leftover() && !member.is_orphan_or_leftover_root()
+    });
     roots.chain(descendants.take(DESCENDANT_LIMIT)).map(|member| member.pid).collect()
 }

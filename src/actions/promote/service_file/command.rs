@@ -37,7 +37,10 @@ impl StartCommand {
         if !command_line.was_rewritten(&executable.path) {
             // For a script, the kernel has put the words of the `#!` line in front.
             args.extend(
-                command_line.args().skip(exec_context.interpreter_words as usize).map(Text::from),
+                command_line
+                    .args()
+                    .skip(exec_context.interpreter_word_count as usize)
+                    .map(Text::from),
             );
         }
         // An `argv[0]` that only names the program becomes its full path. Any other is kept.

@@ -61,14 +61,14 @@ pub fn lines(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
 fn choose_openers<'h>(inquiry: &Inquiry, draft: &ServiceDraft<'h>) -> OutputOpeners<'h> {
     let (systemd, mut shell): (Vec<&OutputFile>, Vec<&OutputFile>) =
         draft.exec_context.outputs.iter().partition(|output| {
-            output.is_in_roots_directory
+            output.has_root_only_path
                 && is_expressible_path(output.path.bytes())
                 && systemd_supports(inquiry, Behaviour::appends_output)
         });
     // Root's shell would follow a planted link just as systemd would. Another user's shell gets
     // only a file that the same user owns, and so can open.
     shell.retain(|output| match draft.uid {
-        0 => output.is_in_roots_directory,
+        0 => output.has_root_only_path,
         uid => uid == draft.exec_context.uid && output.is_owned_by_user,
     });
     OutputOpeners { systemd, shell }

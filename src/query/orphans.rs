@@ -1,7 +1,7 @@
-//! Lists a unit's strays, and chooses the name of a new service for one.
+//! Lists a unit's orphans and leftovers, and chooses the name of a new service for one.
 //!
-//! A *stray* is an *orphan*, which is in a service's cgroup but no longer descends from the main
-//! process, or a *leftover*, which remains from an earlier start of the unit.
+//! An *orphan* is in a service's cgroup but no longer descends from the main process. A *leftover*
+//! remains from an earlier start of the unit.
 
 use super::inquiry::Inquiry;
 use super::roles::Member;
@@ -12,11 +12,13 @@ const SCRIPT_EXTENSIONS: [&str; 6] = [".jar", ".py", ".sh", ".pl", ".rb", ".js"]
 
 /// Returns the process at the top of each orphan or leftover tree in the unit. unitscope's own
 /// process is never listed, however it was started.
-pub fn stray_roots(inquiry: &Inquiry, unit: &UnitId) -> Vec<Member> {
+pub fn orphan_and_leftover_roots(inquiry: &Inquiry, unit: &UnitId) -> Vec<Member> {
     let own_pid = inquiry.host.machine.own_pid;
     let tree = inquiry.tree(unit);
     let members = tree.members.iter().copied();
-    members.filter(|member| member.is_stray_root() && Some(member.pid) != own_pid).collect()
+    members
+        .filter(|member| member.is_orphan_or_leftover_root() && Some(member.pid) != own_pid)
+        .collect()
 }
 
 /// Returns the name, without `.service`, that a service for this process gets unless the operator
