@@ -69,7 +69,7 @@ impl ProcessBatch<'_> {
                 self.store("maps", read_deleted_libraries, |process| &mut process.stale_libraries);
             }
             ProcessFact::ExecContext => {
-                self.store("limits", read_exec_context, |process| &mut process.exec_context)
+                self.store("limits", read_exec_context, |process| &mut process.exec_context);
             }
         }
     }
