@@ -12,7 +12,7 @@ use unitscope::forecast::affected::AffectedUnit;
 use unitscope::forecast::scenario::Action;
 use unitscope::host::{ActiveState, CommandLine, Edge, Fact, Host, LoadState, Pid, Signal, UnitId};
 use unitscope::impact::job::Forecast;
-use unitscope::query::strays;
+use unitscope::query::orphans;
 use unitscope::source::ask_without_reading;
 use unitscope::store::snapshot;
 
