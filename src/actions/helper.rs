@@ -14,7 +14,7 @@ use std::sync::Arc;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::job::detached_verifier;
-use super::promote::{handover, rollback};
+use super::promote::{self, restart::rollback};
 use super::protect;
 use super::rescue::drain;
 use crate::host::ProcessId;
@@ -32,8 +32,8 @@ pub enum Helper {
     Verify,
     /// Keeps a new scope alive until standard input closes
     Hold,
-    /// Ends a daemon and starts its service, as ordered on standard input
-    HandOver,
+    /// Gives a daemon its service, as ordered on standard input
+    Promote,
     /// Notes how this process runs, and starts it again if standard input says so
     #[command(name = "stand-by")]
     RollBack { pid: u32, start_time: u64 },
@@ -66,12 +66,12 @@ impl Helper {
                 io::copy(&mut io::stdin(), &mut io::sink()).map(drop)
             }
             // The next two serve `unitscope promote`, which turns a running daemon into a service.
-            // One replaces the daemon by the service. The other starts the daemon again if that
+            // One does the work. With `--restart`, the other starts the daemon again if the service
             // fails.
-            Self::HandOver => {
+            Self::Promote => {
                 detach_for_promotion()?;
                 announce_ready()?;
-                handover::run()
+                promote::helper::run()
             }
             &Self::RollBack { pid, start_time } => {
                 detach_for_promotion()?;

@@ -76,6 +76,7 @@ pub fn result_text(result: &ActionResult) -> Doc {
     } else {
         doc.extend(result.record.iter().map(|entry| labelled("  ", entry)));
     }
+    doc.extend(result.caveats.iter().map(|caveat| line(Tone::Warn, caveat)));
     for surprise in &result.surprises {
         doc.push(line(Tone::Bad, "Surprise: ").hanging().add(Tone::Plain, surprise.describe()));
     }

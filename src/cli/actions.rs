@@ -20,12 +20,12 @@ use super::invocation::{Invocation, single_unit_name};
 use crate::actions::common::targets::Target;
 use crate::actions::job::batch::plan::BatchRequest;
 use crate::actions::plan::Request;
-use crate::actions::promote::plan::PromoteOptions;
+use crate::actions::promote::options::PromoteOptions;
 use crate::actions::rescue::plan::MoveOptions;
 use crate::forecast::scenario::Action;
 use crate::host::{Manager, Pid, UnitId};
 use crate::query::{ErrorCode, Refusal};
-use crate::text::escape_unprintable;
+use crate::text::{Text, escape_unprintable, io_error_text};
 
 /// Runs `move`, which rescues the processes `pids`. `without_descendants` is the flag `--only`.
 pub fn move_processes(
@@ -122,15 +122,44 @@ pub fn promote(
     invocation: &mut Invocation,
     arguments: &PromoteArguments,
 ) -> Result<ExitStatus, Refusal> {
+    let consent = &arguments.consent;
+    let directory = arguments.directory.as_deref().map(std::path::absolute).transpose();
+    let directory = directory.map_err(|error| {
+        Refusal::new(ErrorCode::Usage, format!("--directory: {}", io_error_text(&error)))
+    })?;
     let options = PromoteOptions {
         name: arguments.name.clone(),
         user: arguments.run_as.clone(),
-        at_boot: arguments.at_boot,
+        directory: directory.as_deref().map(Text::from),
+        restart: arguments.restart,
         command: arguments.command.iter().map(|word| word.as_bytes().into()).collect(),
         wait: arguments.wait.map(Duration::from_secs),
+        allowed: if consent.yes { Some(consent.allow.clone()) } else { None },
+        other_flags: other_promote_flags(invocation, arguments),
     };
     let request = Request::Promote { target: target(arguments.pid), options };
-    execute(invocation, &request, &arguments.consent)
+    execute(invocation, &request, consent)
+}
+
+/// Returns the words of the flags that `PromoteOptions` has no field for.
+fn other_promote_flags(invocation: &Invocation, arguments: &PromoteArguments) -> Vec<Text> {
+    let (global, consent) = (&invocation.global, &arguments.consent);
+    let switches = [
+        ("--at-boot", arguments.at_boot),
+        ("--dry-run", consent.dry_run),
+        ("--json", global.json),
+        ("--demo", global.demo),
+        ("--read-only", global.read_only),
+    ];
+    let given = switches.into_iter().filter(|(_, is_given)| *is_given);
+    let mut words: Vec<Text> = given.map(|(flag, _)| flag.into()).collect();
+    if let Some(snapshot) = &global.from {
+        words.extend(["--from".into(), snapshot.as_path().into()]);
+    }
+    for code in &consent.ignore.codes {
+        words.extend(["--ignore".into(), code.name().into()]);
+    }
+    words
 }
 
 /// Runs `protect`, which installs a companion: a unit whose ExecStop rescues a service's orphans

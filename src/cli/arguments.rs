@@ -229,23 +229,26 @@ pub struct PromoteArguments {
     #[arg(long = "as", value_name = "USER")]
     pub run_as: Option<String>,
 
-    /// Stop nothing: enable the service for the next boot, and move the daemon into a scope
+    /// Start it in this directory, and not in the one that the daemon seems to have been started in
+    #[arg(long, value_name = "DIRECTORY")]
+    pub directory: Option<PathBuf>,
+
+    /// End the daemon and try the service's command now. If that fails, start the daemon again
+    #[arg(long, overrides_with = "at_boot")]
+    pub restart: bool,
+
+    /// Stop nothing: the running daemon becomes the service's main process. This is the default
     #[arg(long)]
     pub at_boot: bool,
 
-    /// How long the service may take to come up. By default a minute, and up to ten while it is busy
-    #[arg(
-        long,
-        value_name = "SECONDS",
-        conflicts_with = "at_boot",
-        value_parser = clap::value_parser!(u64).range(1..=86400)
-    )]
+    /// With --restart, how long the service may take to come up. By default a minute, and up to ten while it is busy
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86400))]
     pub wait: Option<u64>,
 
     #[command(flatten)]
     pub consent: ConsentOptions,
 
-    /// What starts it, if it has rewritten its command line
+    /// What starts it, if it has rewritten its command line. No other user can read the arguments
     #[arg(last = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
 }
@@ -474,11 +477,11 @@ pub enum CliCommand {
         consent: ConsentOptions,
     },
 
-    /// Turn a running daemon into an enabled service, and put it back if that fails
+    /// Turn a running daemon into an enabled service, without stopping it
     #[command(after_help = after_help!(
         "unitscope promote 2231 --name solr",
         "0  Promoted and verified",
-        "1  Promoted, with a hazard; or the service failed, and the daemon runs as before",
+        "1  Promoted, with a hazard; or with --restart the service failed, and the daemon runs again",
         "2  Refused or failed",
         "3  Incomplete"
     ))]

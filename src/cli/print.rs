@@ -9,7 +9,7 @@ use super::exit_status::ExitStatus;
 use crate::collect::host_name;
 use crate::output::doc::{Line, Tone, line};
 use crate::output::json::envelope;
-use crate::output::terminal;
+use crate::output::{refusal_text, terminal};
 use crate::query::{ErrorCode, Refusal};
 use crate::text::io_error_text;
 use crate::text::json::write as write_json;
@@ -22,6 +22,7 @@ pub fn print_to_stderr(doc: &[Line]) {
 /// Prints why a command failed or was refused, to standard error.
 pub fn print_error(error: &Refusal) {
     print_to_stderr(&[line(Tone::Bad, "unitscope: ").add(Tone::Plain, error)]);
+    print_to_stderr(&refusal_text::reasons_and_correction(error));
 }
 
 /// Turns a failed write of an answer into the command's error.

@@ -152,6 +152,27 @@ impl Behaviour {
         self.version >= 229
     }
 
+    /// Returns whether WorkingDirectory= takes the prefix `-`, for a directory that may be missing.
+    pub fn takes_optional_directory(self) -> bool {
+        self.version >= 227
+    }
+
+    /// Returns whether a command may have the prefix `+`, with which it runs as root.
+    pub fn runs_commands_as_root(self) -> bool {
+        self.version >= 231
+    }
+
+    /// Returns whether the host can be taken to have `env -S`. That option came with coreutils
+    /// 8.30, which distributions shipped beside systemd 239.
+    pub fn comes_with_env_split_string(self) -> bool {
+        self.version >= 239
+    }
+
+    /// Returns whether systemd has OOMPolicy=.
+    pub fn has_oom_policy(self) -> bool {
+        self.version >= 243
+    }
+
     /// Returns whether systemd has RuntimeDirectoryPreserve=.
     pub fn preserves_runtime_directories(self) -> bool {
         self.version >= 235

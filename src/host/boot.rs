@@ -17,6 +17,8 @@ pub struct Boot {
     pub masked: Vec<UnitId>,
     /// The dependencies that are made by symbolic links, as `systemctl enable` makes them.
     pub links: Vec<Link>,
+    /// The paths under `/run` that tmpfiles.d creates. They are read only for the system manager.
+    pub runtime_paths: Vec<Text>,
     /// The release of a kernel in `/boot` that was installed after this boot began.
     pub new_kernel: Option<Text>,
 }

@@ -39,7 +39,7 @@ pub struct ExecContext {
     /// background.
     pub pid_file: Option<Text>,
     /// The regular files that standard output and standard error go to.
-    pub outputs: Vec<OutputFile>,
+    pub outputs: Vec<StreamFile>,
     /// The effective UID.
     pub uid: u32,
     /// The effective GID.
@@ -86,10 +86,10 @@ pub struct ExecContext {
     pub confinement: Vec<Text>,
 }
 
-/// A regular file that standard output or standard error is written to.
+/// A regular file that is open as standard input, standard output or standard error.
 #[derive(Clone, Debug, PartialEq)]
-pub struct OutputFile {
-    /// The descriptor: 1 or 2.
+pub struct StreamFile {
+    /// The descriptor: 0, 1 or 2.
     pub fd: u32,
     /// The file's path.
     pub path: Text,

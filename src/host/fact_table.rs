@@ -70,8 +70,8 @@ macro_rules! unit_facts {
     };
 }
 
-/// Passes the table of facts about a process to the macro `$callback`. A snapshot includes all of
-/// these facts for every live process.
+/// Passes the table of facts about a process to the macro `$callback`. A snapshot includes these
+/// facts for every live process, unless the row says otherwise.
 macro_rules! process_facts {
     ($callback:ident) => {
         $callback! {
@@ -94,6 +94,8 @@ macro_rules! process_facts {
             stale_libraries: Libraries(Vec<Text>) "libraries", OneRefresh;
             /// The IDs, limits and environment with which the process could be started again.
             exec_context: ExecContext(host::ExecContext) "limits and environment", OneRefresh;
+            /// The further details that a service for the process needs. No snapshot has them.
+            start_details: StartDetails(host::StartDetails) "start details", OneRefresh;
         }
     };
 }

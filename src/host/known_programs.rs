@@ -81,6 +81,9 @@ pub const COMMAND_WRAPPERS: Names = Names::Exact(&[
     "sudo", "python3", "perl",
 ]);
 
+/// The programs whose arguments, unless they begin with an option, are the command that they run.
+pub const PLAIN_WRAPPERS: Names = Names::Exact(&["nohup", "setsid"]);
+
 /// The commands and shell keywords that end no process.
 pub const HARMLESS_COMMANDS: Names = Names::Exact(&[
     "true", ":", "echo", "printf", "logger", "sleep", "usleep", "rm", "rmdir", "mkdir", "touch",

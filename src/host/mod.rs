@@ -11,7 +11,7 @@
 //! | `fact`, `fact_table` | [`Fact`], and the tables that define [`Unit`] and [`Process`] |
 //! | `unit_id`, `unit`, `keywords`, `job`, `reload`, `setup`, `teardown` | systemd's properties |
 //! | `unit_files`, `boot`, `file` | What is on disk |
-//! | `process`, `exec_context`, `signal` | What is under `/proc/PID` |
+//! | `process`, `exec_context`, `start_details`, `signal` | What is under `/proc/PID` |
 //! | `logins`, `journal` | What logind and journald know |
 //! | `behaviour` | The differences between versions of systemd |
 //! | `known_programs`, `program` | What unitscope knows of particular programs, and their names |
@@ -41,11 +41,13 @@ mod machine;
 mod model;
 mod process;
 pub mod program;
+mod promotion;
 pub mod protection;
 mod reload;
 mod rescue;
 mod setup;
 mod signal;
+mod start_details;
 mod teardown;
 mod unit;
 mod unit_files;
@@ -65,10 +67,12 @@ pub use logins::*;
 pub use machine::*;
 pub use model::{Host, Need, ProcessIndex};
 pub use process::*;
+pub use promotion::*;
 pub use reload::*;
 pub use rescue::*;
 pub use setup::*;
 pub use signal::{Masks, Signal, SignalSet};
+pub use start_details::*;
 pub use teardown::*;
 pub use unit::*;
 pub use unit_files::*;

@@ -353,7 +353,8 @@ impl Host {
             needs.extend(facts.map(|fact| Need::Unit(fact, unit.id.clone())));
         }
         for process in processes.values().filter(|process| process.is_member()) {
-            let facts = ProcessFact::iter().filter(|fact| !process.has_read(*fact));
+            let facts = ProcessFact::iter()
+                .filter(|fact| !process.has_read(*fact) && *fact != ProcessFact::StartDetails);
             needs.extend(facts.map(|fact| Need::Process(fact, process.pid)));
         }
         needs

@@ -107,7 +107,7 @@ impl CommandLine {
         if first.contains(&b' ') && args.all(<[u8]>::is_empty) { Some(first) } else { None }
     }
 
-    /// Returns whether the process has overwritten its arguments, so that they are lost. The path
+    /// Returns whether the process has overwritten any argument, so that it is lost. The path
     /// of the `executable` is needed because a path with a space in it looks like a title.
     pub fn was_rewritten(&self, executable: &Text) -> bool {
         let args: Vec<&[u8]> = self.args().collect();
@@ -117,6 +117,7 @@ impl CommandLine {
         let has_title = self.title().is_some_and(|title| title != executable.bytes());
         has_title
             || is_padded
+            || args.iter().skip(1).any(|arg| is_masked(arg))
             || args.first().is_none_or(|first| first.is_empty() || first.ends_with(b":"))
     }
 
@@ -129,6 +130,22 @@ impl CommandLine {
             None => self.args().collect(),
         }
     }
+}
+
+/// Returns whether a program seems to have hidden a password in this argument, by writing one
+/// character over it: `--password=xxxxxx`, `-p******` or `mysql://app:xxxxxx@db`.
+fn is_masked(argument: &[u8]) -> bool {
+    const SHORTEST_MASK: usize = 3;
+    let before_host = argument.split(|byte| *byte == b'@').next().unwrap_or_default();
+    let value = before_host.rsplit(|byte| b"=:".contains(byte)).next().unwrap_or_default();
+    let Some(mask) = value.chunk_by(|a, b| a == b).next_back() else {
+        return false;
+    };
+    // Any other character counts only if it fills a longer value, unlike the `-vvv` of an option or
+    // the `www` of a user. A repeated digit is a number.
+    let is_usual_character = b"xX* ".contains(&mask[0]);
+    let fills_value = mask == value && mask.len() > SHORTEST_MASK && !mask[0].is_ascii_digit();
+    (is_usual_character && mask.len() >= SHORTEST_MASK) || fills_value
 }
 
 /// What a process is waiting for in the kernel, from `/proc/PID/wchan`.

@@ -3,7 +3,7 @@
 //! For an interpreter the program is the script, module or jar, since "java" or "python3" tells an
 //! operator little. Throughout this file, `words` is a command line from `argv[0]` on.
 
-use super::known_programs::{INTERPRETERS, Interpreter, MULTI_CALL_BINARIES};
+use super::known_programs::{INTERPRETERS, Interpreter, MULTI_CALL_BINARIES, PLAIN_WRAPPERS};
 use crate::text::file_name;
 
 /// The number of bytes to which the kernel cuts a process's name, its `comm`.
@@ -53,9 +53,14 @@ pub fn is_interpreter_binary(path: &[u8]) -> bool {
 /// Returns the command that an `env` command line runs. The result is `None` if the program is not
 /// `env`, or if an option, a variable or an assignment to PATH could change which command is run.
 pub fn command_behind_env<'w, 'a>(words: &'w [&'a [u8]]) -> Option<&'w [&'a [u8]]> {
-    let (program, args) = words.split_first()?;
+    let (program, mut args) = words.split_first()?;
     if file_name(program) != b"env" {
         return None;
+    }
+    while let [b"-u", name, rest @ ..] = args
+        && *name != b"PATH"
+    {
+        args = rest;
     }
     // The command begins at the first argument that is neither `-S` nor a harmless assignment.
     let command = &args[args.iter().position(|arg| !is_harmless_env_argument(arg))?..];
@@ -63,6 +68,20 @@ pub fn command_behind_env<'w, 'a>(words: &'w [&'a [u8]]) -> Option<&'w [&'a [u8]
         return None;
     }
     Some(command)
+}
+
+/// Returns the command that a chain of wrappers finally runs, as in `env -u NAME nohup COMMAND`.
+/// The result is `None` if the command line begins with no wrapper that can be seen through.
+pub fn command_behind_wrappers<'w, 'a>(words: &'w [&'a [u8]]) -> Option<&'w [&'a [u8]]> {
+    let (program, args) = words.split_first()?;
+    let has_command =
+        args.first().is_some_and(|arg| !arg.starts_with(b"-") && !arg.contains(&b'$'));
+    let inner = if PLAIN_WRAPPERS.contains(file_name(program)) && has_command {
+        args
+    } else {
+        command_behind_env(words)?
+    };
+    command_behind_wrappers(inner).or(Some(inner))
 }
 
 /// Returns whether the argument is `-S`, or assigns to a variable other than PATH.

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::{Fact, ProcessId, UnitId};
 use crate::text::Text;
 
-/// The prefix of `promoted-NAME.scope`. `unitscope promote --at-boot` keeps a daemon in that scope
+/// The prefix of `promoted-NAME.scope`. In such a scope, unitscope 0.1 has left a daemon that runs
 /// until the new `NAME.service` takes over at the next boot.
 pub const PROMOTED_PREFIX: &str = "promoted-";
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
+use super::program::command_behind_wrappers;
 use super::{
     ActiveState, Clock, Fact, KillMode, LoadState, Pid, Preserve, Restart, ServiceResult,
     ServiceType, Signal, SubState, TimeoutMode, UnitId,
@@ -121,6 +122,16 @@ impl Exec {
     /// Returns the program's path, followed by the arguments after `argv[0]`.
     pub fn words(&self) -> impl Iterator<Item = &Text> {
         std::iter::once(&self.path).chain(self.args.iter().skip(1))
+    }
+
+    /// Returns the command that is left once wrappers such as `nohup` and `env` are taken off.
+    pub fn behind_wrappers(&self) -> Self {
+        let words: Vec<&[u8]> = self.words().map(Text::bytes).collect();
+        let Some(inner) = command_behind_wrappers(&words) else {
+            return self.clone();
+        };
+        let args = inner.iter().copied().map(Text::from).collect();
+        Self { path: inner[0].into(), args, may_fail: self.may_fail }
     }
 
     /// Joins the commands into one short line for a message.
@@ -451,6 +462,8 @@ pub struct Limits {
     /// Restrictions on the process itself, such as ProtectSystem=. A process keeps them when it is
     /// moved, but would lose them if it were started again in a new unit.
     pub sandbox: Vec<Text>,
+    /// The value of TasksMax=, which every unit has by default. `None` means that it is not known.
+    pub tasks_max: Option<Text>,
 }
 
 /// What a timer, path or socket unit starts, and when.

@@ -135,6 +135,11 @@ impl Finding {
         self
     }
 
+    /// Gives the finding another severity than its code has.
+    pub fn with_severity(self, severity: Severity) -> Self {
+        Self { severity, ..self }
+    }
+
     /// Lowers the severity to [`Severity::Info`].
     pub fn only_info(mut self) -> Self {
         self.severity = Severity::Info;

@@ -4,8 +4,8 @@
 //! Each command has to work when it is pasted into the operator's shell. So it starts with `sudo`
 //! if that shell is not root's, and names unitscope by its path if `PATH` does not lead there.
 
-use crate::host::{Host, Manager, Pid, State, UnitId};
-use crate::query::{Inquiry, orphans};
+use crate::host::{Host, Manager, Pid, UnitId};
+use crate::query::{Inquiry, enabled_services, program_behaviour};
 use crate::text::{Text, words};
 
 /// The `arguments` of a command that has only fixed words.
@@ -74,16 +74,19 @@ pub fn unitscope_for_unit(host: &Host, subcommand: &str, unit: &UnitId) -> Vec<T
     with_unit(command, unit)
 }
 
-/// Returns the shell line for `unitscope promote`, which turns the running process `pid` into a
-/// service of its own. The line has a `--name` if the name that `promote` would choose is empty or
-/// taken.
-pub fn promote_line(inquiry: &Inquiry, pid: Pid) -> String {
-    let stem = orphans::service_name_for(inquiry, pid);
-    let mut command = unitscope(inquiry.host, "promote", [pid]);
-    if !is_free_service_name(inquiry, &stem) {
-        command.extend(argv("--name", [format!("{stem}-{pid}").trim_start_matches('-')]));
+/// Returns the advice that gives a running daemon a service, as a clause such as "give it a service
+/// with `unitscope promote 188`". `flags` are added to that command. The result is `None` for a
+/// process that must not get a service, such as a container's monitor.
+pub fn service_advice(inquiry: &Inquiry, pid: Pid, flags: &[&str]) -> Option<String> {
+    if program_behaviour::is_kept_by_runtime(inquiry, pid) {
+        return None;
     }
-    words::shell_line(&command)
+    if let Some(unit) = enabled_services::find_by_name(inquiry, pid) {
+        let restart = words::shell_line(&systemctl_for_unit(inquiry.host, "restart", unit));
+        return Some(format!("end it and use its enabled service, with `{restart}`"));
+    }
+    let command = [unitscope(inquiry.host, "promote", [pid]), argv("", flags)].concat();
+    Some(format!("give it a service with `{}`", words::shell_line(&command)))
 }
 
 /// Returns `systemd-analyze verify` for the unit. That tool finds a system unit by its name, and a
@@ -142,17 +145,4 @@ fn is_operators_manager(host: &Host, manager: Manager) -> bool {
 /// Returns the word that runs this program in the operator's shell.
 fn unitscope_program(host: &Host) -> Text {
     host.machine.operators_shell.own_path.clone().unwrap_or_else(|| "unitscope".into())
-}
-
-/// Returns whether `STEM.service` is a valid name that no known system unit has. The name is only a
-/// suggestion, so a failed look-up does not make the answer incomplete.
-fn is_free_service_name(inquiry: &Inquiry, stem: &str) -> bool {
-    let Some(service) = UnitId::new(Manager::System, &format!("{stem}.service")) else {
-        return false;
-    };
-    let is_listed =
-        inquiry.host.unit(&service).and_then(|unit| unit.state.get()).is_some_and(State::exists);
-    !stem.is_empty()
-        && !is_listed
-        && inquiry.ignoring_gaps(|| inquiry.look_up(&service)).flatten().is_none()
 }

@@ -43,7 +43,10 @@ pub fn envelope(host_name: &Text, unread: &[Unread], body: Value) -> Value {
 /// Returns the keys that report an error. `changed` says whether the command had changed the host
 /// before it failed.
 pub fn error(error: &Refusal, changed: bool) -> Value {
-    json!({ "error": { "code": word(error.code), "message": error.message }, "changed": changed })
+    let mut sentences = vec![error.message.clone()];
+    sentences.extend(error.reasons.iter().cloned());
+    sentences.extend(error.corrected_command.iter().map(|command| format!("Try: {command}")));
+    json!({ "error": { "code": word(error.code), "message": sentences.join("\n") }, "changed": changed })
 }
 
 /// Returns text from the host, which need not be UTF-8, as a JSON string.

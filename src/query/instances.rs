@@ -30,6 +30,7 @@ pub fn running_elsewhere(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     let Some(exec) = inquiry.start_settings(unit).and_then(|start| start.exec_start.first()) else {
         return Vec::new();
     };
+    let exec = &exec.behind_wrappers();
 
     // The candidates and the unit's members are both sorted, which the binary searches rely on.
     let mut copies = candidates(inquiry, exec);
@@ -110,7 +111,7 @@ fn is_copy_of_service(inquiry: &Inquiry, pid: Pid, unit: &UnitId, exec: &Exec) -
 
 /// Returns whether the command line has the arguments of `exec` after the program, or after an
 /// interpreter and its script.
-fn has_same_arguments(command: &CommandLine, exec: &Exec) -> bool {
+pub(super) fn has_same_arguments(command: &CommandLine, exec: &Exec) -> bool {
     let args: Vec<&[u8]> = command.args().collect();
     let wanted: Vec<&[u8]> = exec.args.iter().skip(1).map(Text::bytes).collect();
     match args.strip_suffix(wanted.as_slice()) {

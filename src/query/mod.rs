@@ -32,6 +32,7 @@
 //! | `processes`, `programs`, `program_behaviour`, `package_managers` | What a process runs |
 //! | `holders`, `open_files`, `rights` | What a process has open, and what it may do |
 //! | `units`, `progress`, `instances` | A unit's state |
+//! | `enabled_services`, `service_names` | Which service a daemon has, or what its new one is called |
 //! | `requests` | What a command line asks of systemd |
 //! | `logins` | What belongs to a login |
 //! | `names`, `refusal` | Which unit a typed name means, and the error if none does |
@@ -39,6 +40,7 @@
 pub mod daemons;
 pub mod detachment;
 pub mod duplicates;
+pub mod enabled_services;
 mod facts;
 mod gap;
 mod gap_log;
@@ -63,6 +65,7 @@ pub mod rescues;
 pub mod rights;
 mod role_assignment;
 pub mod roles;
+pub mod service_names;
 pub mod units;
 
 pub use gap::{Gap, GapReason, GapSubject, Unread};

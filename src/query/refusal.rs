@@ -15,12 +15,16 @@ pub struct Refusal {
     pub code: ErrorCode,
     /// The explanation for the operator.
     pub message: String,
+    /// The sentences that follow the message, if there are several reasons.
+    pub reasons: Vec<String>,
+    /// The operator's command line, changed so that none of the reasons applies.
+    pub corrected_command: Option<String>,
 }
 
 impl Refusal {
     /// Creates a refusal with this code and message.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self { code, message: message.into(), reasons: Vec::new(), corrected_command: None }
     }
 }
 
@@ -28,6 +32,9 @@ impl Refusal {
 /// they must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, IntoStaticStr, Serialize, Deserialize)]
 pub enum ErrorCode {
+    /// The daemon has a service already, or is being given one.
+    #[strum(to_string = "already-promoted")]
+    AlreadyPromoted,
     /// The name that was given for a scope or a service is not valid.
     #[strum(to_string = "bad-name")]
     BadName,
@@ -128,6 +135,9 @@ pub enum ErrorCode {
     /// The snapshot could not be written.
     #[strum(to_string = "snapshot-failed")]
     SnapshotFailed,
+    /// A daemon has not exited on SIGTERM, so its service was not started.
+    #[strum(to_string = "still-running")]
+    StillRunning,
     /// The screen could not use the terminal.
     #[strum(to_string = "terminal")]
     Terminal,

@@ -83,7 +83,7 @@ pub fn undo_record_for_process<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Option<&'
 }
 
 /// Returns the service that takes over from the daemon in this scope at the next boot.
-/// `unitscope promote --at-boot` moves a daemon into `promoted-NAME.scope` and writes
+/// In unitscope 0.1, `promote --at-boot` moved a daemon into `promoted-NAME.scope` and wrote
 /// `NAME.service` for it. The service counts only if it is known to be enabled.
 pub fn successor_at_boot(inquiry: &Inquiry, scope: &UnitId) -> Option<UnitId> {
     let name = scope.stem().strip_prefix(PROMOTED_PREFIX)?;

@@ -24,6 +24,7 @@ pub mod command_lines;
 pub mod journal;
 pub mod journal_record;
 pub mod own_entry;
+pub mod promotion_lock;
 pub mod rescues;
 pub mod snapshot;
 mod undo_record;

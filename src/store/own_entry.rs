@@ -53,6 +53,10 @@ pub enum OwnEntryKind {
     ReloadRequest,
     /// An action saw a process end. The entry's record describes that process.
     ProcessEnded,
+    /// `unitscope reap` has signalled leftovers.
+    Reaped,
+    /// `unitscope promote --restart` has signalled a daemon.
+    Retired,
     /// `unitscope watch` saw a run of a unit end. The entry's record has the details.
     RunEnded,
 }
@@ -79,6 +83,8 @@ pub fn kind(entry: &JournalEntry) -> Option<OwnEntryKind> {
         "restart" => OwnEntryKind::RestartRequest,
         "stop" => OwnEntryKind::StopRequest,
         "reload" => OwnEntryKind::ReloadRequest,
+        "reap" => OwnEntryKind::Reaped,
+        "retire" => OwnEntryKind::Retired,
         ENDED_ACTION => OwnEntryKind::ProcessEnded,
         WATCH_ACTION => OwnEntryKind::RunEnded,
         _ => return None,

@@ -18,7 +18,7 @@ use tempfile::NamedTempFile;
 use super::undo_record;
 use crate::host::{Manager, Rescue, Rescues, UnitId};
 
-const DIRECTORY: &str = "/run/unitscope";
+pub(super) const DIRECTORY: &str = "/run/unitscope";
 
 /// A claim that is this old and still has no scope counts as abandoned.
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(60);
@@ -34,7 +34,7 @@ pub fn read_all() -> io::Result<Rescues> {
 
     for entry in fs::read_dir(DIRECTORY)? {
         let entry = entry?;
-        // A file whose name is not a unit's name is the temporary file of an unfinished write.
+        // Any other name is a promotion's file, or the temporary file of an unfinished write.
         let Some(scope) =
             entry.file_name().to_str().and_then(|name| UnitId::new(Manager::System, name))
         else {
@@ -116,14 +116,18 @@ fn read_record(scope: &UnitId) -> Option<Rescue> {
     undo_record::parse(&fs::read(record_path(scope)).ok()?).ok()
 }
 
-/// Writes a record to a temporary file, which the caller renames into place. Every user may read
-/// the file, since unitscope needs to know where a process came from even when it is not root.
-fn write_temporary(rescue: &Rescue) -> io::Result<NamedTempFile> {
+/// Creates the directory if it is missing. Fails unless only root can have put files in it.
+pub(super) fn ensure_directory() -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o755).create(DIRECTORY)?;
     check_directory()?;
     // The umask may have narrowed the mode with which the directory was created.
-    fs::set_permissions(DIRECTORY, Permissions::from_mode(0o755))?;
+    fs::set_permissions(DIRECTORY, Permissions::from_mode(0o755))
+}
 
+/// Writes a record to a temporary file, which the caller renames into place. Every user may read
+/// the file, since unitscope needs to know where a process came from even when it is not root.
+fn write_temporary(rescue: &Rescue) -> io::Result<NamedTempFile> {
+    ensure_directory()?;
     let file = NamedTempFile::new_in(DIRECTORY)?;
     file.as_file().write_all(&undo_record::encode(rescue)?)?;
     file.as_file().set_permissions(Permissions::from_mode(0o644))?;

@@ -50,6 +50,9 @@ impl Systemd {
                 limits.push((key.into(), limit_value(soft.min(ceiling), hard.min(ceiling))));
             }
         }
+        if let Some(tasks) = self.manager_number("DefaultTasksMax")? {
+            limits.push(("TasksMax".into(), limit_value(tasks, tasks)));
+        }
         Ok(limits)
     }
 

@@ -61,6 +61,7 @@ pub enum Intent {
     ToggleRescue,
     ToggleDrain,
     ToggleExtent,
+    Edit,
 }
 
 /// The section of the help that lists a key. The group also decides where the key works.
@@ -150,7 +151,8 @@ pub const BINDINGS: &[Binding] = bindings! {
         character('n') => Decline, "cancel", "Cancel";
         character('m') => ToggleRescue, "rescue", "Turn off the rescue of the orphans before a restart or stop, or turn it on again";
         character('d') => ToggleDrain, "drain", "Turn off the drain that sends their output to the journal, or turn it on again";
-        character('t') => ToggleExtent, "extent", "With or without children; for reap, all leftovers; for promote, only at the next boot";
+        character('t') => ToggleExtent, "extent", "With or without children; for reap, all leftovers; for promote, with a restart now";
+        character('e') => Edit, "name and command", "For promote, type the name, the command, the directory or the user";
     }
     Look {
         Key::Plain(KeyCode::Enter) => Open, "details", "Details of a process, the whole forecast, or jump to an orphan or finding";

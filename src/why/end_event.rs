@@ -28,6 +28,8 @@ const NARROW_LOOK_AHEAD: u64 = 100 * SECOND;
 pub struct EndEvent {
     pub unit: UnitId,
     pub ending: RunEnding,
+    /// Whether only `ended_processes` ended, through unitscope's signal, and not the unit's run.
+    pub has_unit_kept_running: bool,
     /// Whether the journal has lost the ending, so that it comes from the unit's properties.
     pub is_from_unit_history: bool,
     /// The units through which the job or the failure reached `unit`, nearest first.
@@ -117,6 +119,7 @@ pub fn explain(
         unit: unit.clone(),
         log: log::last_lines_of_run(unit, output, &ending, LOG_LINES),
         ending,
+        has_unit_kept_running: false,
         is_from_unit_history: candidate.is_from_unit_history,
         chain,
         requester,

@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 
 use super::end_event::{self, EndEvent};
 use super::search::{Candidate, EndingSearch};
+use super::signalled;
 use crate::host::program::is_interpreter_binary;
 use crate::host::{JournalEntry, Manager, Pid, Process, State, UnitId};
 use crate::query::Inquiry;
@@ -98,6 +99,12 @@ pub fn answer_query(inquiry: &Inquiry, query: &WhyQuery) -> WhyAnswer {
         if last_lines.is_empty() || !event.is_known_to_have_spared(subject) {
             answer.events.push(event);
         }
+    }
+    if unit_id.is_none_or(|unit| unit.name() != subject) {
+        answer.events.extend(signalled::events(&search));
+        answer.events.sort_by_key(|event| Reverse(event.ending.ended_at));
+        answer.has_older |= answer.events.len() > search.limit;
+        answer.events.truncate(search.limit);
     }
     if answer.events.is_empty() {
         answer.unexplained_last_line = last_lines.first().copied().cloned();

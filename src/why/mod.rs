@@ -14,7 +14,7 @@
 //! 2. `search` picks the endings that concern the unit, the program or the PID in the query.
 //! 3. `end_event` explains each ending. `dependency_chain` finds the units through which the job
 //!    arrived, `requesters` finds who asked for the job, and `ended_processes` finds which
-//!    processes were lost.
+//!    processes were lost. `signalled` adds the processes that unitscope itself ended.
 //! 4. [`report`] shows the answer, with sentences from [`wording`].
 //!
 //! systemd logs neither who asked for a job nor which processes its SIGTERM ended. [`watch`]
@@ -34,6 +34,7 @@ pub mod report;
 mod requesters;
 pub mod runs;
 mod search;
+mod signalled;
 pub(crate) mod snapshot_journal;
 mod start_again;
 pub mod watch;

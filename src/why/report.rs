@@ -152,6 +152,7 @@ fn event_lines(host: &Host, event: &EndEvent) -> Doc {
 
 fn headline(host: &Host, event: &EndEvent) -> Line {
     let (tone, predicate) = match event.ending.kind() {
+        _ if event.has_unit_kept_running => (Tone::Warn, "lost a process"),
         EndKind::Stop => (Tone::Warn, "was stopped"),
         EndKind::Restart => (Tone::Warn, "was restarted"),
         EndKind::Exit => (Tone::Bad, "ended by itself"),
@@ -169,6 +170,9 @@ fn headline(host: &Host, event: &EndEvent) -> Line {
 
 /// Says how the run ended, or through which units if the ending came from another unit.
 fn reason(event: &EndEvent) -> String {
+    if event.has_unit_kept_running {
+        return "unitscope ended it with a signal".into();
+    }
     wording::describe_chain(&event.unit, &event.chain)
         .unwrap_or_else(|| wording::describe_ending(&event.ending))
 }

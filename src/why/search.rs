@@ -17,13 +17,15 @@ use crate::host::program::COMM_LIMIT;
 use crate::host::{Host, JournalEntry, JournalTopic, Need, UnitId};
 use crate::query::{Gap, GapReason, GapSubject, Inquiry};
 use crate::store::journal_record::ProcessRecord;
-use crate::store::own_entry;
+use crate::store::own_entry::{self, OwnEntryKind};
 
 /// The longest time from a request to the ending that it causes. A package upgrade can run this
 /// long before it restarts a service.
 pub const LOOK_BACK: u64 = 1800 * SECOND;
 /// The longest time from an ending until the job that caused the ending has finished.
 pub const LOOK_AHEAD: u64 = 600 * SECOND;
+/// The longest time from an action's entry about an ended process to its entry about itself.
+const ACTION_ENTRY_LAG: u64 = 10 * SECOND;
 
 /// An ending that may become an event of the answer.
 pub struct Candidate {
@@ -144,6 +146,10 @@ impl<'h> EndingSearch<'_, 'h> {
                 continue;
             };
 
+            if self.signalling_action(entry, &unit).is_some() {
+                continue;
+            }
+
             // Only `watch` puts a time in its records. A record without a time comes from an
             // action, so it can belong only to an ending that a job caused.
             let recorded_at = record.ended_at.unwrap_or(entry.at);
@@ -159,6 +165,32 @@ impl<'h> EndingSearch<'_, 'h> {
             }
         }
         candidates
+    }
+
+    /// For unitscope's entry about an ended process of the unit, returns the entry and the command
+    /// of the action that signalled that process. Returns `None` if a job ended the process.
+    pub fn signalling_action(
+        &self,
+        ended: &JournalEntry,
+        unit: &UnitId,
+    ) -> Option<(&'h JournalEntry, &'static str)> {
+        if own_entry::kind(ended) != Some(OwnEntryKind::ProcessEnded) {
+            return None;
+        }
+        // The action's own entry is the next that unitscope writes about the unit.
+        let action = self.entries_about(unit).iter().find(|entry| {
+            (ended.at..ended.at + ACTION_ENTRY_LAG).contains(&entry.at)
+                && own_entry::is_about(entry, unit)
+                && !matches!(
+                    own_entry::kind(entry),
+                    Some(OwnEntryKind::ProcessEnded | OwnEntryKind::RunEnded)
+                )
+        })?;
+        match own_entry::kind(action)? {
+            OwnEntryKind::Reaped => Some((action, "unitscope reap")),
+            OwnEntryKind::Retired => Some((action, "unitscope promote --restart")),
+            _ => None,
+        }
     }
 
     /// Returns the endings in which systemd had to kill a process with the subject's name or PID.

@@ -40,6 +40,8 @@ pub struct Actor<'a> {
     /// Whether the action itself may cause a SIGTERM to this process, so that SIGTERM does not
     /// count as an interrupt.
     pub expects_sigterm: bool,
+    /// Whether a helper process has put the action's failure in the journal already.
+    pub is_failure_recorded: bool,
     interrupts: Interrupts,
     progress: &'a dyn Fn(&str),
 }
@@ -57,6 +59,7 @@ impl<'a> Actor<'a> {
             operator,
             result: ActionResult::default(),
             expects_sigterm: false,
+            is_failure_recorded: false,
             interrupts,
             progress,
         }
@@ -164,7 +167,7 @@ impl<'a> Actor<'a> {
     /// recorded in the journal.
     pub fn finish(mut self, outcome: Result<(), Refusal>) -> ActionResult {
         if let Err(error) = outcome {
-            if self.result.changed {
+            if self.result.changed && !self.is_failure_recorded {
                 // The messages of these two errors can quote a unit's commands, whose arguments
                 // must stay out of the journal.
                 let why = match error.code {

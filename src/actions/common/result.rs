@@ -50,6 +50,9 @@ pub struct ActionResult {
     /// Whether the service of `unitscope promote` did not come up, so that the daemon was started
     /// again as before.
     pub is_rolled_back: bool,
+    /// The sentences that qualify a promotion's result: that the service's command has not been
+    /// tried, or what a rollback could not restore.
+    pub caveats: Vec<String>,
     /// Why the action stopped short.
     pub error: Option<Refusal>,
 }

@@ -1,6 +1,7 @@
 //! Installs the service that `unitscope promote` writes for a running daemon, and removes it again.
 //! The service has a unit file, a file with the daemon's environment, and the link that enables it.
 
+use super::protocol::HelperRequest;
 use super::service_file::environment::{self, Variable};
 use super::service_file::paths::ServicePaths;
 use crate::actions::common::actor::Actor;
@@ -10,7 +11,7 @@ use crate::actions::common::targets::ended_since_plan;
 use crate::collect::liveness::is_alive;
 use crate::collect::read_environment_values;
 use crate::forecast::start::{self, StartVerdict};
-use crate::host::{Behaviour, Manager, ProcessId, UnitId};
+use crate::host::{Behaviour, Manager, UnitId};
 use crate::impact::wording;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::words;
@@ -23,9 +24,9 @@ const ENVIRONMENT_FILE_MODE: u32 = 0o600;
 pub fn install_service(
     actor: &mut Actor,
     unit: &UnitId,
-    unit_file: &str,
-    daemon: ProcessId,
+    request: &HelperRequest,
 ) -> Result<Vec<Variable>, Refusal> {
+    let daemon = request.daemon();
     let host = actor.host();
     let variables = read_environment_values(host, daemon.pid).map_err(|why| {
         let message = format!("the environment of PID {}: {why}", daemon.pid);
@@ -39,17 +40,22 @@ pub fn install_service(
     let takes_control_characters = host.manager(Manager::System).is_some_and(|info| {
         Behaviour::new(&host.machine, info).takes_control_characters_in_variables()
     });
-    let environment_file = environment::environment_file(&variables, takes_control_characters);
+    let mut environment_file = environment::environment_file(&variables, takes_control_characters);
     if !environment_file.left_out.is_empty() {
         let names = words::list(&environment_file.left_out);
-        actor.progress(&format!("Leaving out {names}: systemd takes no such value"));
+        let caveat = format!("The service lacks {names}, because systemd takes no such value.");
+        actor.result.caveats.push(caveat);
+    }
+    for (name, value) in &request.hidden_arguments {
+        environment_file.text += &environment::assignment(name, value);
     }
 
     actor.progress(&format!("Writing and enabling {unit}"));
-    if let Err(error) = write_and_load(actor, unit, unit_file, &environment_file.text) {
+    if let Err(error) = write_and_load(actor, unit, &request.unit_file, &environment_file.text) {
         remove_service_files(actor)?;
         return Err(with_note(error, "Nothing was changed"));
     }
+    actor.result.changed = true;
     Ok(variables)
 }
 
@@ -102,6 +108,8 @@ fn why_start_would_fail(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
 
 /// Removes the files that this action has written, last first.
 pub fn remove_service_files(actor: &mut Actor) -> Result<(), Refusal> {
+    // Every caveat so far is about the service.
+    actor.result.caveats.clear();
     if actor.result.files.is_empty() {
         return Ok(());
     }

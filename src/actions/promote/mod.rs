@@ -1,24 +1,32 @@
 //! `unitscope promote`, which turns a daemon that runs inside some other unit into a service of its
 //! own.
 //!
-//! `service_file` writes the unit file from what the process has now. `plan` makes the plan, with
-//! the reasons to refuse in `checks`, and the warnings in `hazards` and `rights`.
+//! `service_file` writes the unit file from what the process has now. `plan` makes the plan from
+//! the operator's `options`. `refusals` turns down a process that must not get a service, and
+//! `corrections` gathers what another command line would mend. The plan's warnings are in
+//! `conflicts`, `differences` and `rights`.
 //!
-//! With `--at-boot`, `run` only has `install` write the service, and moves the daemon into a scope.
-//! Otherwise `run` starts a detached process, `handover`, which installs the service, ends the
-//! daemon, starts the service and waits for it in `startup`. If the service does not come up,
-//! another process, `rollback`, starts the daemon again as it was. `protocol` holds what `run` and
-//! the handover say to each other.
+//! `run` leaves the work to a detached process, `helper`, and talks to it through `protocol`. The
+//! helper has `install` write the service, and then takes one of two ways:
+//!
+//! - By default, `adoption` makes the running daemon the service's main process. Nothing stops.
+//! - With `--restart`, the code in `restart/` ends the daemon and tries the service's command.
+//!
+//! Both wait for the service in `startup`.
 
-mod checks;
-pub(super) mod handover;
-mod hazards;
+mod adoption;
+mod conflicts;
+mod corrections;
+mod differences;
+pub(super) mod helper;
 mod install;
+pub mod options;
 pub mod plan;
 mod protocol;
+mod refusals;
 pub(super) mod report;
+pub(super) mod restart;
 mod rights;
-pub(super) mod rollback;
 pub(super) mod run;
 pub mod service_file;
 mod startup;

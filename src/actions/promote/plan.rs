@@ -1,48 +1,25 @@
 //! Plans `unitscope promote`, which turns a daemon that runs inside some other unit into a service
-//! of its own: the service's name, user, command and unit file, and how to start the daemon again
-//! if the service fails. Everything that can be checked is checked here, before the process is
-//! touched.
-//!
-//! Normally the daemon is ended and the service is started at once, which is called the handover.
-//! With `--at-boot` the daemon keeps running, and is only moved into a scope of its own.
+//! of its own: the service's name, user, command and unit file. Everything that can be checked is
+//! checked here, before the process is touched.
 
-use std::time::Duration;
-
-use super::hazards::{self, IGNORED_SIGTERM_TIMEOUT};
-use super::service_file::command::StartCommand;
-use super::service_file::draft::{ServiceDraft, Startup};
+use super::corrections::Corrections;
+use super::options::PromoteOptions;
+use super::restart::plan::{self as restart_plan, RestartPlan};
+use super::service_file::draft::ServiceDraft;
 use super::service_file::text::unit_file_text;
-use super::{checks, rights};
+use super::{conflicts, differences, refusals, rights};
 use crate::actions::common::plan::Planned;
 use crate::actions::common::policy::blocker_unless_root;
 use crate::actions::common::ports::Ports;
 use crate::actions::common::targets::{self, Target};
 use crate::actions::rescue;
-use crate::actions::rescue::move_plan::{MoveEssence, MovePlan};
+use crate::actions::rescue::move_plan::{Drain, MovePlan};
 use crate::actions::rescue::plan::MoveOptions;
-use crate::host::{PROMOTED_PREFIX, Pid, ProcessId, Signal, UnitId};
-use crate::impact::findings::hazards::UNIT_STOPS;
-use crate::output::finding::Finding;
-use crate::query::{Inquiry, Refusal, rescues};
+use crate::host::{FileKey, Pid, ProcessId, UnitId, UnitKind};
+use crate::impact::findings::hazards::{STOP_COMMAND, UNIT_STOPS};
+use crate::output::finding::{Finding, Severity};
+use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::Text;
-
-/// The time between SIGTERM and SIGKILL for the daemon, which is systemd's own default.
-const STOP_TIMEOUT: Duration = Duration::from_secs(90);
-
-/// The options of `unitscope promote`.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct PromoteOptions {
-    /// The service's name, if the operator has chosen one.
-    pub name: Option<String>,
-    /// The name or UID of the service's user, if the operator has chosen one.
-    pub user: Option<String>,
-    /// Whether the daemon keeps running, so that the service first starts at the next boot.
-    pub at_boot: bool,
-    /// The command that replaces the daemon's own. It is empty if the operator gave none.
-    pub command: Vec<Text>,
-    /// How long the service may take to come up, if the operator has said.
-    pub wait: Option<Duration>,
-}
 
 /// The plan of a promotion.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,25 +32,14 @@ pub struct Promotion {
     pub processes: Vec<ProcessId>,
     /// The text of the service's unit file.
     pub unit_file: String,
-    /// A second unit file for a command that the operator gave, in case the command turns out to
-    /// put itself in the background.
-    pub forking_unit_file: Option<String>,
+    /// The arguments that are kept out of the unit file, each with the variable that holds it.
+    pub hidden_arguments: Vec<(String, String)>,
     /// The ports that the service has to listen on in order to be up.
     pub ports: Ports,
-    /// The time between SIGTERM and SIGKILL for the daemon.
-    pub stop_timeout: Duration,
-    /// How long the service may take to come up, if the operator has said.
-    pub start_timeout: Option<Duration>,
-    /// The command that starts the daemon again if the service fails.
-    pub rollback_command: StartCommand,
-    /// Whether that command runs as root and not as the daemon's user, because the daemon gives up
-    /// root by itself.
-    pub rolls_back_as_root: bool,
-    /// Whether the daemon has overwritten its arguments, so that `rollback_command` has to be the
-    /// operator's command too.
-    pub has_lost_arguments: bool,
-    /// With `--at-boot`, the move into the scope in which the daemon runs until the next boot.
-    pub move_until_boot: Option<MovePlan>,
+    /// The pipes that get a drain, a process that reads them once their present readers have gone.
+    pub drains: Vec<Drain>,
+    /// With `--restart`, how the daemon is ended, and started again if the service fails.
+    pub restart: Option<RestartPlan>,
 }
 
 /// The part of a promotion that the operator agrees to. If it differs in a fresh plan, the operator
@@ -81,9 +47,10 @@ pub struct Promotion {
 #[derive(Clone, Debug, PartialEq)]
 pub struct PromotionEssence {
     daemon: ProcessId,
+    unit: UnitId,
     fixed_ports: Vec<u16>,
     unit_file: String,
-    move_until_boot: Option<MoveEssence>,
+    drained_pipes: Vec<FileKey>,
 }
 
 impl Promotion {
@@ -96,9 +63,10 @@ impl Promotion {
     pub fn essence(&self) -> PromotionEssence {
         PromotionEssence {
             daemon: self.daemon(),
+            unit: self.unit.clone(),
             fixed_ports: self.ports.fixed.clone(),
             unit_file: self.unit_file.clone(),
-            move_until_boot: self.move_until_boot.as_ref().map(MovePlan::essence),
+            drained_pipes: self.drains.iter().map(|drain| drain.pipe.key).collect(),
         }
     }
 }
@@ -109,103 +77,99 @@ pub fn plan(
     target: Target,
     options: &PromoteOptions,
 ) -> Result<Planned<Promotion>, Refusal> {
-    let daemon = targets::resolve(inquiry, target)?;
-    let (planned, gaps) = inquiry.track_gaps(|| plan_promotion(inquiry, daemon, options));
+    let named = targets::resolve(inquiry, target)?.pid;
+    let (planned, gaps) = inquiry.track_gaps(|| plan_promotion(inquiry, named, options));
     // A gap is a fact that could not be read. One that the plan depends on adds a warning.
     Ok(planned?.with_gap(None, gaps.deciding))
 }
 
 fn plan_promotion(
     inquiry: &Inquiry,
-    daemon: ProcessId,
+    named: Pid,
     options: &PromoteOptions,
 ) -> Result<Planned<Promotion>, Refusal> {
-    checks::check_not_supervised(inquiry, daemon.pid)?;
+    let daemon = find_daemon(inquiry, named)?;
+    let mut corrections = Corrections::new(inquiry, daemon.pid, options);
+    if daemon.pid != named {
+        corrections.note_worker(named);
+    }
     // A promotion takes the same processes as a move into a scope would, and refuses the same. One
     // root gives exactly one scope.
     let processes = rescue::plan::plan_scope_per_tree(inquiry, &[daemon])?.scopes.remove(0).members;
     let pids: Vec<Pid> = processes.iter().map(|id| id.pid).collect();
-    let unit = checks::choose_name(inquiry, daemon.pid, options.name.as_deref())?;
 
     let mut draft = ServiceDraft::new(inquiry, daemon.pid)?;
-    let observed_command = draft.command.clone();
-    let has_lost_arguments = draft.rewritten_title.is_some();
-    let is_command_given = !options.command.is_empty();
-    if is_command_given {
-        draft.command = observed_command.replaced_by(inquiry, &options.command)?;
-        draft.rewritten_title = None;
+    if let Some(directory) = &options.directory {
+        draft.give_directory(directory.clone());
     }
-
+    let own_command = draft.command.clone();
+    corrections.choose_command(&mut draft);
+    refusals::check_own_daemon(inquiry, &draft)?;
     let ports = own_ports(inquiry, &draft, &pids);
+    let unit = corrections.choose_name(&ports)?;
     let root_signs = rights::signs_of_dropped_root(&draft, &ports);
     let has_dropped_root = !root_signs.is_empty();
-    checks::check_own_daemon(inquiry, &draft, is_command_given)?;
-    if !options.at_boot {
-        checks::check_caller_outside(inquiry, daemon.pid, &pids)?;
-    }
-    draft.uid = checks::choose_user(inquiry, &draft, options.user.as_deref(), &root_signs)?;
+    draft.uid = corrections.choose_user(&draft, &root_signs);
+    corrections.check_directory(&draft);
+    corrections.check_caller_outside(&pids);
 
-    let mut findings = hazards::service_differences(inquiry, &draft, &ports, has_dropped_root);
-    if options.at_boot {
-        findings.extend(hazards::launched_by_unit(inquiry, &draft));
+    let mut findings = differences::service_differences(inquiry, &draft, &ports, has_dropped_root);
+    findings.extend(conflicts::other_starter(inquiry, &draft));
+    let mut drains = Vec::new();
+    let mut restart = None;
+    if corrections.restarts() {
+        findings.extend(restart_plan::hazards(inquiry, &draft, &own_command, &pids, &ports));
+        let as_root = has_dropped_root && draft.uid == 0;
+        restart = Some(RestartPlan::new(inquiry, &draft, &own_command, as_root, options.wait));
     } else {
-        findings.extend(hazards::handover_hazards(inquiry, &draft, &pids, &ports));
-    }
-    // Nobody has seen whether the operator's command forks. A handover tries it in the foreground,
-    // and falls back on `forking_unit_file`. With `--at-boot` it cannot be tried.
-    let startup = match (is_command_given, options.at_boot) {
-        (false, _) => draft.observed_startup(inquiry),
-        (true, false) => Startup::Foreground,
-        (true, true) => Startup::Unknown,
-    };
-    let mut move_until_boot = None;
-    if options.at_boot {
-        let moves = plan_move_until_boot(inquiry, daemon, &unit)?;
+        draft.is_adopted = true;
+        let moves = plan_move_out(inquiry, daemon)?;
         findings.extend(move_hazards(inquiry, &moves, draft.unit));
-        move_until_boot = Some(moves);
+        drains = moves.drains;
     }
+    corrections.refuse_if_any(&findings)?;
 
-    let unit_file = unit_file_text(inquiry, &draft, startup, None);
-    let forking_unit_file = if is_command_given && !options.at_boot {
-        Some(unit_file_text(inquiry, &draft, Startup::Forks, None))
-    } else {
-        None
-    };
-    let ignores_sigterm = draft.stat.masks.ignored.has(Signal::TERM);
     let promotion = Promotion {
         unit,
         from: draft.unit.clone(),
         processes,
-        unit_file,
-        forking_unit_file,
+        unit_file: unit_file_text(inquiry, &draft, draft.startup(inquiry), None),
+        hidden_arguments: draft.hidden_arguments(),
         ports,
-        stop_timeout: if ignores_sigterm { IGNORED_SIGTERM_TIMEOUT } else { STOP_TIMEOUT },
-        start_timeout: options.wait,
-        rolls_back_as_root: has_dropped_root && draft.uid == 0,
-        rollback_command: if has_lost_arguments { draft.command } else { observed_command },
-        has_lost_arguments,
-        move_until_boot,
+        drains,
+        restart,
     };
     Ok(Planned::new(promotion, findings, blocker_unless_root(inquiry.host, "changing unit files")))
 }
 
-/// Plans the move of the daemon into a scope that is named after its future service.
-fn plan_move_until_boot(
-    inquiry: &Inquiry,
-    daemon: ProcessId,
-    service: &UnitId,
-) -> Result<MovePlan, Refusal> {
-    let name = format!("{PROMOTED_PREFIX}{}.scope", service.stem());
-    let options = MoveOptions { name: Some(name), only: false, drain: true };
-    rescue::plan::plan_moves(inquiry, &[daemon], &options)
+/// Returns the process that the operator has named, or else the daemon whose worker that is.
+fn find_daemon(inquiry: &Inquiry, named: Pid) -> Result<ProcessId, Refusal> {
+    refusals::check_not_supervised(inquiry, named)?;
+    let pid = refusals::daemon_behind_worker(inquiry, named);
+    refusals::check_not_supervised(inquiry, pid).map_err(|refusal| {
+        let message = format!("{} is only a fork, and {refusal}", inquiry.label(named));
+        Refusal::new(ErrorCode::NotADaemon, message)
+    })?;
+    targets::resolve(inquiry, Target { pid, start_time: None })
 }
 
-/// Returns the findings of the daemon's move out of the unit `from`.
+/// Plans the daemon's move out of its unit as if into a scope. Only the plan's drains and hazards
+/// are used, which are the same for a move into a service.
+pub(super) fn plan_move_out(inquiry: &Inquiry, daemon: ProcessId) -> Result<MovePlan, Refusal> {
+    rescue::plan::plan_moves(inquiry, &[daemon], &MoveOptions::default())
+}
+
+/// Returns the findings about what can still harm the daemon once it has left the unit `from`.
 fn move_hazards(inquiry: &Inquiry, moves: &MovePlan, from: &UnitId) -> Vec<Finding> {
     let mut findings = rescue::hazards::at_later_stops(inquiry, moves);
-    // If `from` is the scope of an earlier move, it is meant to end when the daemon leaves it.
-    findings
-        .retain(|finding| finding.code != UNIT_STOPS || !rescues::is_rescue_scope(inquiry, from));
+    // A scope is meant to end when its last process has left.
+    findings.retain(|finding| finding.code != UNIT_STOPS || from.kind() != UnitKind::Scope);
+    // A service that is left empty stops at once, and so runs its stop command now.
+    if findings.iter().any(|finding| finding.code == UNIT_STOPS) {
+        for finding in findings.iter_mut().filter(|finding| finding.code == STOP_COMMAND) {
+            finding.severity = Severity::Critical;
+        }
+    }
     findings
 }
 

@@ -1,13 +1,11 @@
-//! The messages between `unitscope promote` and its handover helper, the detached process that ends
-//! a daemon and starts the daemon's new service. They are lines of JSON on a socket. Both ends run
-//! the same binary, so the format may change freely.
-
-use std::time::Duration;
+//! The messages between `unitscope promote` and its helper, the detached process that gives the
+//! daemon its service. They are lines of JSON on a socket. Both ends run the same binary, so the
+//! format may change freely.
 
 use serde::{Deserialize, Serialize};
 
 use super::plan::Promotion;
-use super::rollback::Relaunch;
+use super::restart::plan::RestartPlan;
 use crate::actions::common::ports::Ports;
 use crate::actions::common::record::Operator;
 use crate::actions::common::result::ActionResult;
@@ -15,31 +13,22 @@ use crate::host::{Pid, ProcessId};
 use crate::query::Refusal;
 use crate::text::Text;
 
-/// The one message to the helper: the parts of a `Promotion` that the handover needs.
+/// The one message to the helper. `Promotion` documents the fields.
 #[derive(Serialize, Deserialize)]
-pub struct HandoverRequest {
+pub struct HelperRequest {
     pub operator: Operator,
     /// The qualified name of the new service.
     pub unit: String,
     /// The qualified name of the unit that the daemon is in now.
     pub from: String,
-    /// The daemon, and then its descendants.
     pub processes: Vec<ProcessId>,
-    /// The text of the service's unit file.
     pub unit_file: String,
-    /// The unit file to try next if the command turns out to put itself in the background.
-    pub forking_unit_file: Option<String>,
-    /// The ports that the service has to listen on in order to be up.
+    pub hidden_arguments: Vec<(String, String)>,
     pub ports: Ports,
-    /// The time between SIGTERM and SIGKILL for the daemon.
-    pub stop_timeout: Duration,
-    /// How long the service may take to come up, if the operator has said.
-    pub start_timeout: Option<Duration>,
-    /// How to start the daemon again if the service fails.
-    pub relaunch: Relaunch,
+    pub restart: Option<RestartPlan>,
 }
 
-impl HandoverRequest {
+impl HelperRequest {
     /// Returns the request to carry out a promotion in the operator's name.
     pub fn new(promotion: &Promotion, operator: &Operator) -> Self {
         Self {
@@ -48,11 +37,9 @@ impl HandoverRequest {
             from: promotion.from.qualified(),
             processes: promotion.processes.clone(),
             unit_file: promotion.unit_file.clone(),
-            forking_unit_file: promotion.forking_unit_file.clone(),
+            hidden_arguments: promotion.hidden_arguments.clone(),
             ports: promotion.ports.clone(),
-            stop_timeout: promotion.stop_timeout,
-            start_timeout: promotion.start_timeout,
-            relaunch: Relaunch::new(&promotion.rollback_command, promotion.rolls_back_as_root),
+            restart: promotion.restart.clone(),
         }
     }
 
@@ -64,20 +51,22 @@ impl HandoverRequest {
 
 /// A message from the helper.
 #[derive(Serialize, Deserialize)]
-pub enum HandoverMessage {
+pub enum HelperMessage {
     /// A line that tells the operator what the helper is doing.
     Progress(String),
     /// The last message.
-    Finished(HandoverResult),
+    Finished(Box<HelperResult>),
 }
 
-/// The fields of an `ActionResult` that a handover fills in, with the same meanings.
+/// The fields of an `ActionResult` that the helper fills in, with the same meanings.
 #[derive(Serialize, Deserialize)]
-pub struct HandoverResult {
+pub struct HelperResult {
     changed: bool,
     ended: Vec<Pid>,
     is_up: Option<bool>,
     is_rolled_back: bool,
+    fell_short: bool,
+    caveats: Vec<String>,
     record: Vec<String>,
     log: Vec<String>,
     files: Vec<String>,
@@ -85,14 +74,16 @@ pub struct HandoverResult {
     error: Option<Refusal>,
 }
 
-impl HandoverResult {
-    /// Packs the helper's result, and the error that stopped the handover if there was one.
+impl HelperResult {
+    /// Packs the helper's result, and the error that stopped the helper if there was one.
     pub fn new(result: ActionResult, error: Option<Refusal>) -> Self {
         Self {
             changed: result.changed,
             ended: result.ended,
             is_up: result.is_up,
             is_rolled_back: result.is_rolled_back,
+            fell_short: result.fell_short,
+            caveats: result.caveats,
             record: result.record,
             log: result.log,
             files: result.files.iter().map(Text::to_string).collect(),
@@ -109,7 +100,8 @@ impl HandoverResult {
             ended: self.ended,
             is_up: self.is_up,
             is_rolled_back: self.is_rolled_back,
-            fell_short: self.is_rolled_back,
+            fell_short: self.fell_short,
+            caveats: self.caveats,
             record: self.record,
             log: self.log,
             files: self.files.into_iter().map(Text::from).collect(),

@@ -4,10 +4,11 @@
 use serde_json::{Value, json};
 
 use super::plan::Promotion;
+use super::restart::plan::RestartPlan;
 use super::service_file::paths::ServicePaths;
 use crate::actions::common::report::{PlanText, files_json, process_list};
 use crate::actions::common::result::ActionResult;
-use crate::actions::rescue::report::moves_text;
+use crate::actions::rescue::report::drain_line;
 use crate::host::Host;
 use crate::output::doc::{Doc, Line, Tone, labelled, line, plain};
 use crate::output::finding::Finding;
@@ -22,20 +23,21 @@ pub fn text(host: &Host, promotion: &Promotion) -> PlanText {
             .add(Tone::Plain, format_args!(" from {} to ", promotion.from))
             .add(Tone::Accent, &promotion.unit),
     ];
-    if let Some(moves) = &promotion.move_until_boot {
-        let note = "The service is enabled, and first starts at the next boot. Nothing is \
-                    stopped now, so it is not tried.";
-        doc.push(plain(note));
-        doc.extend(moves_text(host, moves));
+    if let Some(restart) = &promotion.restart {
+        doc.extend(restart_text(promotion, restart));
     } else {
-        doc.extend(handover_text(host, promotion));
+        doc.push(plain(
+            "Nothing is stopped. It keeps running, and becomes the service's main process.",
+        ));
+        doc.push(plain("The service's command is not tried until a crash, a restart or a boot."));
     }
+    doc.extend(process_list(host, promotion.processes.iter().map(|id| id.pid)));
+    doc.extend(promotion.drains.iter().map(|drain| drain_line(host, drain)));
     PlanText { before_findings: doc, after_findings: files_text(promotion) }
 }
 
-/// Returns the lines for a promotion that ends the daemon and starts the service at once: the
-/// warning of the downtime, and the processes that are ended.
-fn handover_text(host: &Host, promotion: &Promotion) -> Doc {
+/// Returns the lines for a promotion that ends the daemon and starts the service at once.
+fn restart_text(promotion: &Promotion, restart: &RestartPlan) -> Doc {
     let ports = promotion.ports.all();
     let on_ports =
         if ports.is_empty() { String::new() } else { format!(" on port {}", words::list(&ports)) };
@@ -44,17 +46,13 @@ fn handover_text(host: &Host, promotion: &Promotion) -> Doc {
         " If the service does not stay up{on_ports}, it is removed and the daemon is started \
          again as it was."
     );
-
-    let mut doc = vec![line(Tone::Warn, downtime).add(Tone::Plain, rollback)];
-    if promotion.has_lost_arguments {
-        let warning = "The command that you gave is also the only way back, so check it. Its \
-                       environment may have been overwritten too.";
-        doc.push(line(Tone::Warn, warning));
-    }
-    let timeout = words::duration(promotion.stop_timeout);
-    doc.push(labelled("End: ", format_args!("SIGTERM, then SIGKILL after {timeout}")));
-    doc.extend(process_list(host, promotion.processes.iter().map(|id| id.pid)));
-    doc
+    let timeout = words::duration(restart.stop_timeout);
+    let signals = if restart.ignores_sigterm {
+        format!("SIGTERM, then SIGKILL after {timeout}")
+    } else {
+        format!("SIGTERM. If it still runs after {timeout}, the promotion is withdrawn")
+    };
+    vec![line(Tone::Warn, downtime).add(Tone::Plain, rollback), labelled("End: ", signals)]
 }
 
 /// Returns the unit file under its path, and says where the environment goes.
@@ -73,7 +71,7 @@ fn files_text(promotion: &Promotion) -> Doc {
 
 /// Returns the verdict on a promotion that was rolled back.
 pub fn rollback_headline() -> Line {
-    line(Tone::Bad, "Not promoted: the service did not come up. The daemon runs again as it did.")
+    line(Tone::Bad, "Not promoted: the service did not come up. The daemon has been started again.")
 }
 
 /// Returns the JSON of `unitscope promote`. A dry run has no result, and lists what is planned.
@@ -87,6 +85,8 @@ pub fn json(promotion: &Promotion, findings: &[Finding], result: Option<&ActionR
         "text": outcome.unit_file.as_ref().unwrap_or(&promotion.unit_file),
         "files": files_json(&planned_files, result),
         "up": outcome.is_up,
+        "tried": promotion.restart.is_some() && outcome.is_up.is_some(),
+        "caveats": outcome.caveats,
         "rolled_back": outcome.is_rolled_back,
         "log": outcome.log,
         "findings": json::findings(findings),

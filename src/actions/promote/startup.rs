@@ -24,14 +24,18 @@ pub struct ReadyUnit {
 }
 
 impl ReadyUnit {
+    /// Returns the words " on port 80", or nothing for a unit without ports.
+    pub fn on_ports(&self) -> String {
+        if self.ports.is_empty() {
+            return String::new();
+        }
+        format!(" on port {}", words::list(&self.ports))
+    }
+
     /// Returns a clause for the journal, with the ports and the downtime since the daemon began to
     /// stop at `stopped_at`.
     pub fn describe(&self, stopped_at: Instant) -> String {
-        let ports = if self.ports.is_empty() {
-            String::new()
-        } else {
-            format!(" on port {}", words::list(&self.ports))
-        };
+        let ports = self.on_ports();
         let downtime = self.since.saturating_duration_since(stopped_at);
         format!("has stayed up{ports}; the downtime was {:.1} s", downtime.as_secs_f64())
     }

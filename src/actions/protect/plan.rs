@@ -132,8 +132,9 @@ pub fn unprotect(inquiry: &Inquiry, unit: &UnitId) -> Result<Planned<ProtectionC
     {
         let orphans = inquiry.labels(&change.orphans);
         let message = format!("The next stop or restart of {unit} ends {orphans}.");
-        let advice =
-            format!("Give it a service first: `{}`.", fixes::promote_line(inquiry, *first));
+        let advice = fixes::service_advice(inquiry, *first, &[])
+            .unwrap_or_else(|| "move it out with `unitscope move`".into());
+        let advice = format!("First {advice}.");
         let finding = Finding::new(RESTART_KILLS_ORPHANS, unit, message);
         findings.push(finding.pids(change.orphans.iter().copied()).advice(advice).only_info());
     }

@@ -1,7 +1,7 @@
 //! Ends process trees with SIGTERM and then SIGKILL, and sends a chosen signal.
 //!
 //! The trees are either leftovers from a unit's earlier run, for `unitscope reap`, or a daemon that
-//! `unitscope promote` is about to replace with a service.
+//! `unitscope promote --restart` is about to replace with a service.
 
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use crate::actions::common::actor::Actor;
 use crate::actions::common::ended_processes::record_ended;
 use crate::actions::common::pidfd::CheckedProcess;
 use crate::collect::liveness::is_alive;
-use crate::host::{Pid, ProcessId, Signal, UnitId};
+use crate::host::{Pid, ProcessId, Signal, UnitId, Waiting};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::store::journal_record::ProcessRecord;
 use crate::text::{io_error_text, words};
@@ -36,6 +36,9 @@ struct Procedure {
     verb: &'static str,
     /// For how long only the first process gets SIGTERM.
     head_start: Duration,
+    /// Whether SIGKILL is withheld if a process that stays has a handler for SIGTERM. Such a
+    /// process may be saving its data, or refusing to exit because it cannot.
+    spares_handlers: bool,
 }
 
 /// One round of signalling and waiting.
@@ -78,15 +81,34 @@ pub fn signal(actor: &mut Actor, plan: &SignalPlan) -> Result<(), Refusal> {
 
 /// Ends the planned leftovers.
 pub fn reap(actor: &mut Actor, reap: &Reap) -> Result<(), Refusal> {
-    let procedure = Procedure { action: "reap", verb: "reaped", head_start: Duration::ZERO };
+    let procedure = Procedure {
+        action: "reap",
+        verb: "reaped",
+        head_start: Duration::ZERO,
+        spares_handlers: false,
+    };
     end_processes(actor, reap, &procedure)
 }
 
 /// Ends a daemon, which is the first process of `reap.to_end`. The daemon first gets time to end
-/// its workers in its own order.
+/// its workers in its own order. If it handles SIGTERM and stays, its workers are left alone too.
 pub fn end_daemon(actor: &mut Actor, reap: &Reap) -> Result<(), Refusal> {
-    let procedure = Procedure { action: "retire", verb: "ended", head_start: DAEMON_HEAD_START };
+    let is_handled = actor.query_host(|inquiry| handles_sigterm(inquiry, reap.to_end[0].pid));
+    let head_start = if is_handled { Duration::MAX } else { DAEMON_HEAD_START };
+    let procedure =
+        Procedure { action: "retire", verb: "ended", head_start, spares_handlers: true };
     end_processes(actor, reap, &procedure)
+}
+
+/// Returns whether a process catches SIGTERM or waits for it, or whether that is unknown.
+fn handles_sigterm(inquiry: &Inquiry, pid: Pid) -> bool {
+    inquiry.signal_state(pid).is_none_or(|state| {
+        let masks = state.masks;
+        !masks.ignored.has(Signal::TERM)
+            && (masks.caught.has(Signal::TERM)
+                || masks.blocked.has(Signal::TERM)
+                || state.waiting == Waiting::ForSignal)
+    })
 }
 
 fn end_processes(actor: &mut Actor, reap: &Reap, procedure: &Procedure) -> Result<(), Refusal> {
@@ -101,7 +123,18 @@ fn end_processes(actor: &mut Actor, reap: &Reap, procedure: &Procedure) -> Resul
     let term =
         Phase { signal: Signal::TERM, head_start: procedure.head_start, timeout: reap.timeout };
     let mut outcome = signal_and_wait(actor, unit, &term, &mut victims);
-    let needs_kill = outcome.is_ok() && victims.ids.iter().any(|id| is_alive(*id));
+    let staying: Vec<Pid> =
+        victims.ids.iter().filter(|id| is_alive(**id)).map(|id| id.pid).collect();
+    if outcome.is_ok()
+        && procedure.spares_handlers
+        && actor.query_host(|inquiry| staying.iter().any(|pid| handles_sigterm(inquiry, *pid)))
+    {
+        let waited = words::duration(reap.timeout);
+        let message =
+            format!("{label} caught SIGTERM and has not ended after {waited}, and was not killed");
+        outcome = Err(Refusal::new(ErrorCode::StillRunning, message));
+    }
+    let needs_kill = outcome.is_ok() && !staying.is_empty();
     if needs_kill {
         let kill =
             Phase { signal: Signal::KILL, head_start: Duration::ZERO, timeout: KILL_TIMEOUT };

@@ -1,7 +1,7 @@
 //! Rescuing processes: moving them out of their unit into new scopes, so that a stop of the unit
 //! does not reach them. "Rescue" and "move" mean the same.
 //!
-//! `unitscope move` does only this. `restart`, `stop`, `promote --at-boot` and `protect` also
+//! `unitscope move` does only this. `restart`, `stop`, `promote` and `protect` also
 //! rescue, and use the same `move_plan::MovePlan`. `plan` makes a move plan, `hazards` finds what a
 //! move does not help against, and `run` with `sweep` carries the move out. `drain` keeps the pipes
 //! of moved processes open, and `undo` puts the processes back.
@@ -12,5 +12,5 @@ pub(super) mod move_plan;
 pub mod plan;
 pub(super) mod report;
 pub(super) mod run;
-mod sweep;
+pub(super) mod sweep;
 pub(super) mod undo;

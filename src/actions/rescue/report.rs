@@ -85,7 +85,8 @@ fn list_origins<'s>(scopes: impl IntoIterator<Item = &'s NewScope>) -> String {
     words::list(&Vec::from_iter(origins))
 }
 
-fn drain_line(host: &Host, drain: &Drain) -> Line {
+/// Returns the line that says which pipe a drain reads, and from when.
+pub fn drain_line(host: &Host, drain: &Drain) -> Line {
     let when = if drain.readers.is_empty() {
         "from now on, since nobody reads it".to_owned()
     } else {

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 
 use super::drain;
 use super::move_plan::{MovePlan, NewScope};
-use super::sweep::{StartedScope, attaches_through_systemd, sweep};
+use super::sweep::{attaches_through_systemd, sweep};
 use crate::actions::common::actor::Actor;
 use crate::actions::common::cgroup_procs::read_cgroup_file;
 use crate::actions::common::result::with_note;
@@ -36,6 +36,18 @@ const STALE_RECORD_AGE: Duration = Duration::from_secs(60);
 pub enum IfEnded {
     Fail,
     CarryOn,
+}
+
+/// A new scope that systemd has started around one of its members.
+struct StartedScope<'p> {
+    plan: &'p NewScope,
+    /// The scope's roots as a message names them.
+    label: String,
+    /// Where the roots came from. The record is on disk already, which reserves the scope's name.
+    undo_record: Rescue,
+    /// The /proc/PID/cgroup file of the first member, which shows where the other members have to
+    /// go.
+    cgroup_file: Vec<u8>,
 }
 
 /// The ordering and the stop timeout of each old unit that has been read so far.
@@ -91,7 +103,9 @@ fn move_into_scopes(
     if started.is_empty() {
         start_outcome?;
     } else {
-        let sweep_outcome = sweep(actor, &started);
+        let destinations: Vec<(&NewScope, &[u8])> =
+            started.iter().map(|scope| (scope.plan, &scope.cgroup_file[..])).collect();
+        let sweep_outcome = sweep(actor, &destinations);
         let record_outcome = record_scopes(actor, started);
         start_outcome.and(sweep_outcome).and(record_outcome)?;
     }

@@ -13,7 +13,7 @@ use super::move_plan::NewScope;
 use crate::actions::common::actor::Actor;
 use crate::actions::common::cgroup_procs::move_to_cgroups;
 use crate::collect::liveness::is_alive;
-use crate::host::{Behaviour, Host, Manager, Pid, ProcessId, Rescue};
+use crate::host::{Behaviour, Host, Manager, Pid, ProcessId};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::words;
 
@@ -24,18 +24,6 @@ pub const MAX_ROUNDS: usize = 25;
 /// cgroup.procs, because some versions reject a process over a line break in its name.
 const ROUNDS_THROUGH_SYSTEMD: usize = 5;
 
-/// A new scope that systemd has started around one of its members.
-pub struct StartedScope<'p> {
-    pub plan: &'p NewScope,
-    /// The scope's roots as a message names them.
-    pub label: String,
-    /// Where the roots came from. The record is on disk already, which reserves the scope's name.
-    pub undo_record: Rescue,
-    /// The /proc/PID/cgroup file of the first member, which shows where the other members have to
-    /// go.
-    pub cgroup_file: Vec<u8>,
-}
-
 /// Returns whether this host's systemd can attach further processes to a running scope.
 pub fn attaches_through_systemd(host: &Host) -> bool {
     host.manager(Manager::System)
@@ -44,17 +32,19 @@ pub fn attaches_through_systemd(host: &Host) -> bool {
 
 /// Moves every remaining member into its scope. Succeeds only after a scan that began after the
 /// last move and found no member outside.
-pub fn sweep(actor: &mut Actor, scopes: &[StartedScope]) -> Result<(), Refusal> {
+///
+/// Each scope comes with the /proc/PID/cgroup file of a process that is inside it already.
+pub fn sweep(actor: &mut Actor, scopes: &[(&NewScope, &[u8])]) -> Result<(), Refusal> {
     let can_attach = attaches_through_systemd(actor.host());
     let mut outside: Vec<Pid> = Vec::new();
     for round in 0..MAX_ROUNDS {
         actor.collector.refresh();
         let members_by_scope: Vec<Vec<ProcessId>> = actor.query_host(|inquiry| {
-            scopes.iter().map(|scope| members_outside(inquiry, scope.plan)).collect()
+            scopes.iter().map(|(scope, _)| members_outside(inquiry, scope)).collect()
         });
 
         outside.clear();
-        for (scope, ids) in scopes.iter().zip(members_by_scope) {
+        for ((scope, cgroup_file), ids) in scopes.iter().zip(members_by_scope) {
             let pids: Vec<Pid> =
                 ids.into_iter().filter(|id| is_alive(*id)).map(|id| id.pid).collect();
             if pids.is_empty() {
@@ -67,13 +57,11 @@ pub fn sweep(actor: &mut Actor, scopes: &[StartedScope]) -> Result<(), Refusal> 
                 && round < ROUNDS_THROUGH_SYSTEMD
                 && actor
                     .collector
-                    .call(Manager::System, |systemd| {
-                        systemd.attach_processes(&scope.plan.unit, &pids)
-                    })
+                    .call(Manager::System, |systemd| systemd.attach_processes(&scope.unit, &pids))
                     .is_ok();
             if !is_attached {
                 for pid in pids {
-                    let _ = move_to_cgroups(&actor.collector.hierarchy, pid, &scope.cgroup_file);
+                    let _ = move_to_cgroups(&actor.collector.hierarchy, pid, cgroup_file);
                 }
             }
         }

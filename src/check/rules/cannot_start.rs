@@ -42,8 +42,8 @@ pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
     let mut findings =
         cannot_start::check(inquiry, unit, &start::examine(inquiry, unit, &after_stop));
 
-    // `unitscope promote --at-boot` writes a service that replaces a running process at the next
-    // boot. Until then that process is meant to hold the service's port.
+    // In unitscope 0.1, `promote --at-boot` wrote a service that replaces a running process at the
+    // next boot. Until then that process is meant to hold the service's port.
     findings.retain(|finding| {
         finding.code != PORT_HELD
             || finding.pids.iter().any(|pid| !rescues::is_replaced_at_boot_by(inquiry, *pid, unit))

@@ -56,6 +56,8 @@ enum DaemonEnd {
     /// The service had no main process, and its cgroup became empty.
     LostLastProcess,
     ExitedCleanly,
+    /// The main process exited with this status, which counts as success or whose failure was reset.
+    ExitedWith(i32),
 }
 
 impl fmt::Display for DaemonEnd {
@@ -65,6 +67,7 @@ impl fmt::Display for DaemonEnd {
             Self::KilledBy(signal) => write!(formatter, "was killed by {signal}"),
             Self::ExitedOn(signal) => write!(formatter, "exited on {signal}"),
             Self::LostLastProcess => write!(formatter, "lost its last process"),
+            Self::ExitedWith(status) => write!(formatter, "exited with status {status},"),
             Self::ExitedCleanly => write!(formatter, "exited by itself with status 0,"),
         }
     }
@@ -181,6 +184,8 @@ fn classify_end(service: &LoadedService, has_succeeded: bool) -> Option<DaemonEn
         None
     } else if history.main_exited_at == 0 {
         Some(DaemonEnd::LostLastProcess)
+    } else if status != 0 {
+        Some(DaemonEnd::ExitedWith(status))
     } else {
         Some(DaemonEnd::ExitedCleanly)
     }

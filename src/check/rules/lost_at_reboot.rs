@@ -11,8 +11,8 @@ use crate::impact::long_lived;
 use crate::output::finding::Finding;
 use crate::query::rescues;
 
-/// Returns a finding of severity info if the unit is such a scope, unless `unitscope promote
-/// --at-boot` has written a service that starts the scope's daemon at the next boot.
+/// Returns a finding of severity info if the unit is such a scope, unless `promote --at-boot`
+/// in unitscope 0.1 has written a service that starts the scope's daemon at the next boot.
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
     if inquiry.host.members(unit).is_empty()

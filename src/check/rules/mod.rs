@@ -32,7 +32,7 @@ mod policy_rc_d;
 mod protection_broken;
 mod reload_kills;
 mod restart_kills_orphans;
-mod runs_outside_unit;
+pub mod runs_outside_unit;
 mod skipped_start;
 mod socket_not_listening;
 mod stale_executable;

@@ -22,7 +22,8 @@ pub const RUNS_OUTSIDE_UNIT: Code = Code {
         stops it. Either the service is stopped or failed while its command runs elsewhere, or the \
         service is active and empty because its start used su, which opened a login session. End \
         the daemon and start the service, with User= in place of su. A service that systemd has \
-        unloaded is checked only when you name it.",
+        unloaded is checked only when you name it. For `unitscope promote` this is critical: an \
+        enabled service already starts the daemon's program, so use that service.",
 };
 
 /// Returns a finding if the service is stopped, and its command runs in another unit.
@@ -30,8 +31,8 @@ pub(super) fn check_stopped_unit(checked: &CheckedUnit) -> Option<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
     let copies = running_elsewhere(inquiry, unit);
     let first_copy = inquiry.host.process(*copies.first()?)?;
-    // `unitscope promote --at-boot` writes a service that replaces a running process at the next
-    // boot. Until then that process is meant to run in the service's place.
+    // In unitscope 0.1, `promote --at-boot` wrote a service that replaces a running process at the
+    // next boot. Until then that process is meant to run in the service's place.
     let is_intended = rescues::is_replaced_at_boot_by(inquiry, first_copy.pid, unit);
 
     let message = format!(

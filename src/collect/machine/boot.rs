@@ -1,11 +1,12 @@
 //! Reads what the next boot will find on disk: the unit files, the masks, the links that enable
-//! units, and perhaps a new kernel.
+//! units, the paths that tmpfiles.d creates, and perhaps a new kernel.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
+use super::tmpfiles;
 use crate::collect::blocking::{into_fact, read_one};
 use crate::collect::files::host_paths::{
     changed_at, if_present, names_in, on_host, with_rights_of,
@@ -28,6 +29,9 @@ pub fn read_boot(host: &Host, manager: Manager) -> Fact<Boot> {
     let booted_at = host.clock.real.saturating_sub(host.clock.boot);
     into_fact(read_one("boot", manager, move |manager| {
         let mut boot = with_rights_of(manager.uid(), || read_search_path(*manager, &unit_path))?;
+        if *manager == Manager::System {
+            boot.runtime_paths = tmpfiles::read_runtime_paths();
+        }
         if boots_kernel {
             boot.new_kernel = newly_installed_kernel(&running_kernel, booted_at);
         }

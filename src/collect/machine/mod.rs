@@ -12,3 +12,4 @@ pub mod ipc;
 pub mod logins;
 mod operators_shell;
 pub mod policy_rc;
+mod tmpfiles;

@@ -2,7 +2,7 @@
 //!
 //! The values in an environment may be secrets, and a `Host` can be shown or saved. So a `Host`
 //! gets the names of variables, but only these values: the invocation ID, the search paths for
-//! code, and PWD where it tells the directory in which the process was started.
+//! code, PWD, and paths under /run.
 
 use std::io;
 
@@ -35,9 +35,10 @@ pub fn variables(environ: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     })
 }
 
+/// No shell can set a name such as `spring.profiles.active`, but `env` can, and programs read it.
 fn is_variable_name(name: &[u8]) -> bool {
-    name.first().is_some_and(|first| !first.is_ascii_digit())
-        && name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
+    name.first().is_some_and(|first| first.is_ascii_alphabetic() || *first == b'_')
+        && name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(byte))
 }
 
 /// Reads the names and the values of a process's variables. `unitscope promote` and `unitscope

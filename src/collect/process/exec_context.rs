@@ -23,7 +23,7 @@ use crate::collect::files::host_paths::{file_key, file_key_at};
 use crate::collect::files::parse::parse_number;
 use crate::collect::files::proc::{read_link, read_up_to};
 use crate::collect::machine::accounts::{find_user, supplementary_groups};
-use crate::host::{ExecContext, OutputFile};
+use crate::host::{ExecContext, StreamFile};
 
 /// Reads how the process with the directory `proc_dir`, such as "/proc/42", was started.
 pub fn read_exec_context(proc_dir: &str) -> io::Result<ExecContext> {
@@ -63,7 +63,7 @@ pub fn read_exec_context(proc_dir: &str) -> io::Result<ExecContext> {
         start_path: script.map(|script| script.path).or_else(|| clues.find_executable()),
         pid_file,
         start_directory: clues.started_in,
-        outputs: [1, 2].into_iter().filter_map(|fd| read_output_file(proc_dir, fd, uid)).collect(),
+        outputs: [1, 2].into_iter().filter_map(|fd| read_stream_file(proc_dir, fd, uid)).collect(),
         // A shorter command line is already stored in full with the process.
         whole_command: Some(command).filter(|command| command.raw.bytes().len() >= COMMAND_LIMIT),
         uid,
@@ -118,18 +118,19 @@ fn read_ids_at_exec(proc_dir: &str) -> Option<(u32, u32)> {
     uid.zip(gid)
 }
 
-/// Describes a descriptor that writes to a regular file, if the file's path still leads to that
-/// file. `uid` is the process's effective user.
-fn read_output_file(proc_dir: &str, fd: u32, uid: u32) -> Option<OutputFile> {
+/// Describes one of the three standard descriptors, if it is for a regular file whose path still
+/// leads to that file. `uid` is the process's effective user.
+pub(super) fn read_stream_file(proc_dir: &str, fd: u32, uid: u32) -> Option<StreamFile> {
     let link = format!("{proc_dir}/fd/{fd}");
     let path = read_link(&link).ok()?;
     let file = fs::metadata(&link).ok().filter(Metadata::is_file)?;
     // The link's own mode tells how the file was opened.
     let access = Mode::from_raw_mode(fs::symlink_metadata(&link).ok()?.mode());
-    if !access.contains(Mode::WUSR) || file_key_at(path.path()) != Some(file_key(&file)) {
+    let needed = if fd == 0 { Mode::RUSR } else { Mode::WUSR };
+    if !access.contains(needed) || file_key_at(path.path()) != Some(file_key(&file)) {
         return None;
     }
-    Some(OutputFile {
+    Some(StreamFile {
         fd,
         has_root_only_path: path.path().ancestors().skip(1).all(is_writable_only_by_root),
         is_owned_by_user: file.uid() == uid,

@@ -11,6 +11,7 @@ use super::exec_context::read_exec_context;
 use super::executable::{read_deleted_libraries, read_executable};
 use super::pipes::read_broken_outputs;
 use super::signal_state::read_signal_state;
+use super::start_details::read_start_details;
 use super::stat::ProcDir;
 use crate::collect::blocking::{BATCH_SIZE, read_each_with_state};
 use crate::collect::cancelled::Cancelled;
@@ -70,6 +71,9 @@ impl ProcessBatch<'_> {
             }
             ProcessFact::ExecContext => {
                 self.store("limits", read_exec_context, |process| &mut process.exec_context);
+            }
+            ProcessFact::StartDetails => {
+                self.store("mem", read_start_details, |process| &mut process.start_details);
             }
         }
     }

@@ -21,6 +21,7 @@ mod mounts;
 pub mod pipes;
 pub mod scan;
 mod signal_state;
+mod start_details;
 mod start_paths;
 pub mod stat;
 pub mod status;

@@ -82,8 +82,8 @@ impl<'a> StartClues<'a> {
             return None;
         }
         let is_needed = self.path_arguments().any(|argument| {
-            resolve(pwd.path(), argument).is_file()
-                && !resolve(self.working_directory.path(), argument).is_file()
+            resolve(pwd.path(), argument).exists()
+                && !resolve(self.working_directory.path(), argument).exists()
         });
         if is_needed { Some(pwd) } else { None }
     }

@@ -137,8 +137,8 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
             ("init.scope", _) => return None,
             _ => {}
         }
-        // `unitscope promote --at-boot` leaves a daemon in its scope, and installs a service that
-        // runs the daemon after the reboot.
+        // In unitscope 0.1, `promote --at-boot` left a daemon in its scope, and installed a service
+        // that runs the daemon after the reboot.
         if let Some(service) = rescues::successor_at_boot(inquiry, unit) {
             return self.objection(&service);
         }

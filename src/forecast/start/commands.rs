@@ -9,7 +9,7 @@ use super::problems::{
     BadPath, FailureMode, PathDefect, PathPurpose, StartProblem, WhyPathMayWork,
 };
 use super::sandbox_view::{PathLookup, SandboxView};
-use crate::host::program::{ProgramSource, command_behind_env, program_source};
+use crate::host::program::{ProgramSource, command_behind_wrappers, program_source};
 use crate::host::{Exec, FileInfo, Right, StopSettings};
 use crate::query::GapSubject;
 use crate::text::{Text, contains};
@@ -115,8 +115,8 @@ impl<'h> ExecCheck<'_, 'h> {
         Some(self.view.problem_for(bad, failure, why_may_work))
     }
 
-    /// Returns the first bad path among the command's executable, the program behind `env`, and the
-    /// script that an interpreter is given.
+    /// Returns the first bad path among the command's executable, the program behind a wrapper, and
+    /// the script that an interpreter is given.
     fn bad_path(&self, exec: &Exec) -> Option<BadPath> {
         let configured = &self.context.setup().exec_search_path;
         let directories = if configured.is_empty() {
@@ -130,7 +130,7 @@ impl<'h> ExecCheck<'_, 'h> {
 
         let words: Vec<&[u8]> =
             std::iter::once(&exec.path).chain(exec.args.iter().skip(1)).map(Text::bytes).collect();
-        let inner_command = command_behind_env(&words);
+        let inner_command = command_behind_wrappers(&words);
         if let Some(inner) = inner_command
             && let Some(bad) = self.bad_env_program(&inner[0].into(), PathPurpose::Executable, 0)
         {
@@ -159,7 +159,8 @@ impl<'h> ExecCheck<'_, 'h> {
         Some(BadPath { path: script, purpose: PathPurpose::Script, defect })
     }
 
-    /// Checks a program that `env` runs, and so looks up in the service's own PATH.
+    /// Checks a program that a wrapper such as `env` runs, and so looks up in the service's own
+    /// PATH.
     fn bad_env_program(&self, name: &Text, purpose: PathPurpose, depth: usize) -> Option<BadPath> {
         let StartContext { inquiry, unit, .. } = *self.context;
         if name.path().is_absolute() {

@@ -10,7 +10,7 @@
 //! - `files`: an account, or a path that a setting names, is missing.
 //! - `commands`: an Exec line cannot be run. Paths are looked up through `sandbox_view`.
 //! - `survivors`: processes that outlive the stop are in the way.
-//! - `earlier_runs`: the last run failed, or the start limit is spent.
+//! - `earlier_runs`: the last run failed, the start limit is spent, or the command has never run.
 //!
 //! `inheritance` has the rule by which a failed start passes to the units that require it.
 
@@ -129,6 +129,7 @@ enum StartCheck {
     HeldResources,
     StartLimit,
     LastRun,
+    Untried,
 }
 
 impl StartCheck {
@@ -151,7 +152,8 @@ impl StartCheck {
             | Self::EnvironmentFiles
             | Self::Commands
             | Self::Leftovers
-            | Self::HeldResources => is_service,
+            | Self::HeldResources
+            | Self::Untried => is_service,
             Self::Streams
             | Self::OpenedPaths
             | Self::Sandbox
@@ -195,6 +197,7 @@ impl StartCheck {
             Self::HeldResources => Vec::from_iter(survivors::held_resources(context)),
             Self::StartLimit => Vec::from_iter(earlier_runs::start_limit(context)),
             Self::LastRun => Vec::from_iter(earlier_runs::failed_last_run(context)),
+            Self::Untried => Vec::from_iter(earlier_runs::untried_command(context)),
         }
     }
 }

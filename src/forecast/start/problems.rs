@@ -131,6 +131,8 @@ pub enum StartDoubt {
     StartsUncounted(StartLimit),
     /// The unit's last run failed, with this result if systemd gives one.
     LastRunFailed(Option<ServiceResult>),
+    /// `unitscope promote` made the service around a running daemon, and its command has never run.
+    CommandUntried,
     /// The start may clash with a stop that systemd queues by itself.
     RacesWithStop,
     /// The starting unit requires `unit` through `edge`, and may fail because of it.

@@ -37,6 +37,29 @@ pub const MORE_RIGHTS: Code = Code {
         another way, such as through its configuration, is not seen.",
 };
 
+/// The finding for a daemon that could not be started again if its new service failed.
+pub const NO_ROLLBACK: Code = Code {
+    rank: 85,
+    name: "no-rollback",
+    label: None,
+    severity: Severity::Critical,
+    documentation: "`unitscope promote --restart` would end a daemon that it may be unable to \
+        start again. The daemon has overwritten its arguments, the directory that it was started \
+        in is a guess, or an argument names a path that has gone. Leave out `--restart`, and \
+        nothing is stopped.",
+};
+
+/// The finding for something that a daemon has and its new service would lack.
+pub const SETTING_DROPPED: Code = Code {
+    rank: 545,
+    name: "setting-dropped",
+    label: None,
+    severity: Severity::Warning,
+    documentation: "The service that `unitscope promote` writes would start the daemon without \
+        something that it has now, such as its standard input or a variable. If the daemon needs \
+        that, add it to the service. The finding is only info where the difference is unproven.",
+};
+
 /// The finding for a process that leaves the resource limits of its unit or slice behind.
 pub const LIMITS_DROPPED: Code = Code {
     rank: 540,

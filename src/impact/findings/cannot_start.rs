@@ -21,8 +21,8 @@ pub const CANNOT_START: Code = Code {
     severity: Severity::Critical,
     documentation: "The unit would not start again after a stop, for example because its program, \
         its user or a required unit is missing, or because a mount is in use. `unitscope promote` \
-        reports this if the new service's user could not bind the daemon's port. Remove the cause \
-        first.",
+        reports this if the new service's user could not bind the daemon's port, and as a warning if an \
+        argument names a path that has gone. Remove the cause first.",
 };
 
 /// Returns a finding for each problem of the unit's start that the operator can do something about.
@@ -116,6 +116,7 @@ fn finding_for_doubt(inquiry: &Inquiry, unit: &UnitId, doubt: &StartDoubt) -> Op
         | StartDoubt::ResourceMayBeHeld { .. }
         | StartDoubt::StartsUncounted(_)
         | StartDoubt::LastRunFailed(_)
+        | StartDoubt::CommandUntried
         | StartDoubt::RacesWithStop
         | StartDoubt::Requirement { .. } => None,
     }

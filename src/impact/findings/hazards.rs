@@ -21,7 +21,7 @@ use crate::forecast::stop::StopCommand;
 use crate::host::{Exec, Pid, UnitId};
 use crate::impact::wording;
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{enable_linger, promote_line, unitscope};
+use crate::output::fixes::{enable_linger, service_advice, unitscope};
 use crate::query::Inquiry;
 use crate::text::{Text, words};
 
@@ -349,9 +349,10 @@ fn advice(inquiry: &Inquiry, code: Code, risks: &[(Pid, &Risk)], pids: &[Pid]) -
     } else if inquiry.unit_with_main_or_control(first_pid).is_some() {
         // A main or control process already has a unit of its own, so it cannot be promoted.
         "A move does not help. Restart its unit afterwards if it has stopped working.".into()
+    } else if let Some(advice) = service_advice(inquiry, first_pid, &["--restart"]) {
+        format!("A move does not help. To start it anew outside the unit, {advice}.")
     } else {
-        let promote = promote_line(inquiry, first_pid);
-        format!("A move does not help. Restart the process under a unit of its own (`{promote}`).")
+        "A move does not help. Have its runtime start it anew from outside the unit.".into()
     }
 }
 

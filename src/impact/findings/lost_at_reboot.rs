@@ -1,7 +1,7 @@
 //! The `lost-at-reboot` finding: a unit or a process tree runs now, and the next boot does not
 //! bring it back.
 //!
-//! The fix for a process is `unitscope promote --at-boot`, which writes a service that starts the
+//! The fix for a process is `unitscope promote`, which writes a service that starts the
 //! process from the next boot on.
 
 use crate::forecast::boot::{BootUncertainty, ReturnsAtBoot, WhyLost};
@@ -9,7 +9,7 @@ use crate::forecast::start::StartObstacle;
 use crate::host::{Edge, Manager, Pid, UnitFiles, UnitId, UnitKind};
 use crate::impact::wording::boot::describe_return_at_boot;
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{argv, enable_linger, promote_line, systemctl, systemctl_for_unit};
+use crate::output::fixes::{argv, enable_linger, service_advice, systemctl, systemctl_for_unit};
 use crate::query::{Inquiry, logins};
 
 /// The finding for something that runs now and not after a reboot.
@@ -63,10 +63,11 @@ pub fn finding_for_processes(
         inquiry.labels(roots),
         describe_return_at_boot(inquiry.host, returns)
     );
-    let promote = promote_line(inquiry, roots[0]);
-    Finding::new(LOST_AT_REBOOT, unit, message)
-        .pids(roots.iter().copied())
-        .advice(format!("If it should, give it a service: `{promote} --at-boot`."))
+    let finding = Finding::new(LOST_AT_REBOOT, unit, message).pids(roots.iter().copied());
+    match roots.iter().find_map(|root| service_advice(inquiry, *root, &[])) {
+        Some(advice) => finding.advice(format!("If it should, {advice}.")),
+        None => finding.advice("If it should, have its runtime start it at boot."),
+    }
 }
 
 /// Returns whether somebody would miss the unit itself. Many units run only once on purpose, at

@@ -42,6 +42,8 @@ pub const CODES: &[Code] = &[
     action_codes::MEMORY_STAYS,
     action_codes::MORE_RIGHTS,
     action_codes::NAMESPACE_ENDS,
+    action_codes::NO_ROLLBACK,
+    action_codes::SETTING_DROPPED,
     caller_inside::CALLER_INSIDE,
     cannot_start::CANNOT_START,
     condition_false::CONDITION_FALSE,

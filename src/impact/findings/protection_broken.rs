@@ -7,7 +7,7 @@
 
 use crate::host::{Edge, UnitFiles, UnitId, outlasts_reboot};
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{promote_line, unitscope_for_unit};
+use crate::output::fixes::{service_advice, unitscope_for_unit};
 use crate::query::protection::{self, Protection, ProtectionFlaw};
 use crate::query::{Inquiry, orphans};
 use crate::text::{Text, shell_word};
@@ -56,10 +56,11 @@ pub fn finding_for_flaw(inquiry: &Inquiry, unit: &UnitId, flaw: &ProtectionFlaw)
         // Protecting the unit again would cure neither of these two flaws.
         ProtectionFlaw::Filtered(_) => {
             let first_step = orphans::orphan_and_leftover_roots(inquiry, unit)
-                .first()
-                .map(|root| format!(", starting with `{}`", promote_line(inquiry, root.pid)))
+                .iter()
+                .find_map(|root| Some((root.pid, service_advice(inquiry, root.pid, &[])?)))
+                .map(|(pid, advice)| format!(" For {}, {advice}.", inquiry.label(pid)))
                 .unwrap_or_default();
-            finding.advice(format!("Give each daemon a service of its own{first_step}."))
+            finding.advice(format!("Each daemon needs a service of its own.{first_step}"))
         }
         ProtectionFlaw::Replaceable(path) => finding
             .advice(format!("Make root the owner of {path}, and let nobody else write to it.")),

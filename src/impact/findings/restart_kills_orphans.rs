@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 use super::protection_broken::protect_command;
 use crate::host::{Pid, UnitId, UnitKind};
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{promote_line, unitscope};
-use crate::query::{Inquiry, detachment, orphans, protection};
+use crate::output::fixes::{service_advice, unitscope};
+use crate::query::{Inquiry, detachment, protection, service_names};
 use crate::text::words;
 
 /// The finding for a stop that ends orphans or leftovers which are worth saving.
@@ -54,18 +54,19 @@ pub fn finding(inquiry: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> 
             .into_iter()
             .map(|(ancestry, pids)| format!("{}: {ancestry}.", inquiry.long_label_list(&pids)));
 
-    let first_root = roots.first().copied().unwrap_or_default();
-    let name = orphans::service_name_for(inquiry, first_root);
-    let finding = Finding::new(RESTART_KILLS_ORPHANS, unit, message)
+    let mut finding = Finding::new(RESTART_KILLS_ORPHANS, unit, message)
         .pids(roots.iter().copied())
         .evidence(ancestries)
-        .fix_command(unitscope(inquiry.host, "move", roots))
-        .advice(format!(
-            "For good, give it a service (`{}`), or replace `nohup COMMAND &` with `systemd-run \
-             --unit={} COMMAND`.",
-            promote_line(inquiry, first_root),
-            if name.is_empty() { "NAME" } else { &name }
+        .fix_command(unitscope(inquiry.host, "move", roots));
+    let for_good =
+        roots.iter().find_map(|root| Some((*root, service_advice(inquiry, *root, &[])?)));
+    if let Some((root, advice)) = for_good {
+        let name = service_names::preferred_name(inquiry, root);
+        finding = finding.advice(format!(
+            "For good, {advice}, or replace `nohup COMMAND &` with `systemd-run --unit={name} \
+             COMMAND`."
         ));
+    }
     with_advice_on_unit(inquiry, unit, finding)
 }
 

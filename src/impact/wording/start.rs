@@ -180,6 +180,9 @@ pub fn describe_doubt(host: &Host, doubt: &StartDoubt) -> String {
         StartDoubt::LastRunFailed(Some(result)) => {
             format!("its last run failed (result: {result})")
         }
+        StartDoubt::CommandUntried => {
+            "its command has not been tried, because `promote` took over a running daemon".into()
+        }
         StartDoubt::BehindJob(unit) => {
             format!("its start has to wait for the job of {unit}, which may not end")
         }

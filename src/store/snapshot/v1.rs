@@ -116,6 +116,7 @@ records! {
         "unit_files" unit_files: Vec<String>,
         "masked" masked: Vec<String>,
         "links" links: Vec<Link>,
+        "runtime_paths" runtime_paths: Vec<Bytes> | empty,
         "new_kernel" new_kernel: Option<Bytes>,
     }
     Link {
@@ -358,6 +359,7 @@ records! {
         "resources" resources: Vec<Bytes>,
         "filters" filters: Vec<Bytes>,
         "sandbox" sandbox: Vec<Bytes>,
+        "tasks_max" tasks_max: Option<Bytes>,
     }
     Trigger {
         "starts" starts: Vec<String>,
@@ -414,6 +416,7 @@ records! {
         "executable" executable: StoredFact<Executable> = absent,
         "stale_libraries" stale_libraries: StoredFact<Vec<Bytes>> = absent,
         "launch" exec_context: StoredFact<ExecContext> = absent,
+        ..start_details
     }
     Masks {
         "blocked" blocked: u64,
@@ -504,7 +507,7 @@ records! {
         "interpreter_words" interpreter_word_count: u32 | empty,
         "started_in" start_directory: Option<Bytes>,
         "pid_file" pid_file: Option<Bytes>,
-        "outputs" outputs: Vec<OutputFile> | empty,
+        "outputs" outputs: Vec<StreamFile> | empty,
         "is_undumpable" is_undumpable: bool | empty,
         "account_groups" account_groups: Vec<u32> | empty,
         "lowest_port" lowest_bindable_port: u16 | empty,
@@ -516,7 +519,7 @@ records! {
         "first_ids" ids_at_exec: Option<(u32, u32)>,
         ..search_paths
     }
-    OutputFile {
+    StreamFile {
         "fd" fd: u32,
         "path" path: Bytes,
         "is_in_roots_directory" has_root_only_path: bool,

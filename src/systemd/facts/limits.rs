@@ -2,7 +2,7 @@
 //! becomes a `Key=value` line that is shown to the user.
 
 use super::from_properties::{FromProperties, PropertyRequest};
-use crate::host::{Clock, Limits, Unit, UnitId};
+use crate::host::{Clock, Limits, Unit, UnitId, limit_value};
 use crate::systemd::properties::{Properties, Value};
 use crate::text::Text;
 
@@ -27,6 +27,7 @@ impl FromProperties for Limits {
         request.add_type_specific(RESOURCES.split_whitespace());
         request.add_type_specific(FILTERS.split_whitespace());
         request.add_type_specific(SANDBOX.split_whitespace());
+        request.add_type_specific(["TasksMax"]);
     }
 
     fn parse(_: &UnitId, values: &Properties, _: Clock) -> Option<Self> {
@@ -34,6 +35,7 @@ impl FromProperties for Limits {
             resources: restrictions(values, RESOURCES),
             filters: restrictions(values, FILTERS),
             sandbox: restrictions(values, SANDBOX),
+            tasks_max: values.number("TasksMax").map(|tasks| limit_value(tasks, tasks)),
         })
     }
 }

@@ -22,6 +22,7 @@ use crate::tui::model::focus::Page;
 use crate::tui::model::proposal::Proposal;
 use crate::tui::state::app::App;
 use crate::tui::state::dialog::{Dialog, DialogContent, SIGNALS};
+use crate::tui::state::promote_form::{LABELS, PromoteForm};
 
 const MAX_WIDTH: u16 = 110;
 /// A dialog that would leave fewer rows of the panes than this takes the full height, because a
@@ -32,7 +33,8 @@ const MIN_UNCOVERED_ROWS: u16 = 6;
 struct DialogText {
     title: String,
     text: Doc,
-    /// The question below a plan, which stays in sight while the text scrolls. Otherwise empty.
+    /// The question below a plan or the fields of a form, which stay in sight while the text
+    /// scrolls.
     question: Doc,
 }
 
@@ -74,6 +76,11 @@ impl DialogText {
             DialogContent::ChooseSignal { selected, .. } => {
                 Self::without_question("Which signal?", signal_menu(*selected))
             }
+            DialogContent::PromoteForm(form) => Self {
+                title: "Promote: the service".into(),
+                text: form_introduction(form),
+                question: form_fields(form),
+            },
             DialogContent::Planning(_) => {
                 Self::without_question("Plan", vec![plain("Reading the host afresh")])
             }
@@ -142,6 +149,26 @@ fn signal_menu(selected: usize) -> Doc {
     let mut menu: Doc = SIGNALS.iter().map(|signal| plain(format_args!("  {signal}"))).collect();
     menu[selected] = line(Tone::Strong, format_args!("▶ {}", SIGNALS[selected]));
     menu
+}
+
+fn form_introduction(form: &PromoteForm) -> Doc {
+    let mut text: Doc = form.problems.iter().map(|problem| line(Tone::Warn, problem)).collect();
+    text.push(plain("Leave a field empty to have it taken from the running daemon."));
+    text
+}
+
+fn form_fields(form: &PromoteForm) -> Doc {
+    let mut rows = Doc::new();
+    for (index, (label, text)) in LABELS.iter().zip(&form.fields).enumerate() {
+        let (tone, marker, cursor) = if index == form.selected {
+            (Tone::Strong, "▶", "_")
+        } else {
+            (Tone::Plain, " ", "")
+        };
+        let row = line(tone, format_args!("{marker} {label:<10} ")).hanging();
+        rows.push(row.add(tone, format_args!("{text}{cursor}")));
+    }
+    rows
 }
 
 fn plan_question(app: &App, proposal: &Proposal) -> Line {

@@ -3,7 +3,7 @@
 //! An `Intent` is what a key asks for, and the table of bindings gives each intent its keys and its
 //! label. A plan is a proposed change to the host, shown in a dialog until the operator answers.
 
-use crate::actions::plan::Plan;
+use crate::actions::plan::{Plan, Request};
 use crate::output::doc::{Line, Tone, line, plain};
 use crate::text::words;
 use crate::tui::keys::Intent;
@@ -59,6 +59,9 @@ fn dialog_bar(app: &App, content: &DialogContent) -> Line {
         DialogContent::ChooseSignal { .. } => {
             key_hint(Open, Some("show the plan")).append(key_hints(&[Back]))
         }
+        DialogContent::PromoteForm(_) => key_hint(Open, Some("show the plan"))
+            .append(key_hint(Intent::NextPane, Some("next field")))
+            .append(key_hints(&[Back])),
         DialogContent::Outcome { .. } => key_hints(&[Back, Undo, Restart, Quit]),
         DialogContent::Page(Page::Slices) => key_hints(&[Sort, Back]),
         _ => key_hints(&[Back]),
@@ -77,6 +80,9 @@ fn plan_bar(app: &App, plan: &Plan) -> Line {
         if let Some(toggled) = plan_options::toggle(&plan.request, intent) {
             bar = bar.append(key_hint(intent, Some(toggled.label)));
         }
+    }
+    if matches!(plan.request, Request::Promote { .. }) {
+        bar = bar.append(key_hint(Intent::Edit, None));
     }
     bar
 }

@@ -31,7 +31,14 @@ pub fn deliberate_intent(app: &mut App, key: KeyEvent) -> Option<Intent> {
     }
 
     let is_confirmed = matches!(app.dialog_content(), Some(DialogContent::Confirmed { .. }));
-    let has_meaning = intent.is_some_and(|intent| !is_in_plan || intent.is_useful_in_plan());
+    let has_meaning = match (intent, app.dialog_content()) {
+        // Only the plan of a promotion has options to type.
+        (Some(Intent::Edit), Some(DialogContent::Plan(proposal))) => {
+            matches!(proposal.plan.request, Request::Promote { .. })
+        }
+        (Some(Intent::Edit) | None, _) => false,
+        (Some(intent), _) => !is_in_plan || intent.is_useful_in_plan(),
+    };
     let is_meaningless_letter = matches!(key.code, KeyCode::Char(_)) && !has_meaning;
     if is_confirmed {
         reject_as_text(app, "Cancelled, since another key followed at once.");

@@ -16,6 +16,7 @@ use crate::tui::state::app::App;
 use crate::tui::state::dialog::{Dialog, DialogContent, SIGNALS};
 use crate::tui::state::log_view::LogView;
 use crate::tui::state::plan_options;
+use crate::tui::state::promote_form::PromoteForm;
 
 /// What becomes of the dialog after a key.
 enum Next {
@@ -68,6 +69,10 @@ fn next_step(app: &mut App, content: DialogContent, intent: Intent, pressed_at: 
         (CriticalWarning(proposal), Intent::ConfirmCritical) => {
             Next::Show(consent::confirm(app, proposal, pressed_at))
         }
+        (Plan(proposal), Intent::Edit) => match PromoteForm::for_request(&proposal.plan.request) {
+            Some(form) => Next::Show(DialogContent::PromoteForm(form)),
+            None => Next::Show(Plan(proposal)),
+        },
         (Plan(proposal), _) => toggle_option(proposal, intent, Plan),
         (CriticalWarning(proposal), _) => toggle_option(proposal, intent, CriticalWarning),
 

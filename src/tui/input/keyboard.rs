@@ -1,4 +1,5 @@
-//! Routing a key or a paste: to a search that is being typed, to the open dialog, or to the panes.
+//! Routing a key or a paste: to a search or a form that is being typed, to the open dialog, or to
+//! the panes.
 //!
 //! An `Intent` is what a key asks for. `consent` withholds the intent of a key that looks like part
 //! of a text typed by mistake. While `app.has_chosen_unit` is false, the selection stays on the top
@@ -9,7 +10,7 @@ use std::time::Instant;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::{consent, dialog_keys, pane_keys};
+use super::{consent, dialog_keys, form_keys, pane_keys};
 use crate::tui::event::Effect;
 use crate::tui::keys::Intent;
 use crate::tui::state::app::App;
@@ -24,6 +25,10 @@ pub fn press(app: &mut App, key: KeyEvent, pressed_at: Instant) -> Option<Effect
 
     if !key.modifiers.contains(KeyModifiers::CONTROL) && type_into_search(app, key.code) {
         return None;
+    }
+
+    if form_keys::open_form(app).is_some() && form_keys::is_for_form(key) {
+        return form_keys::handle(app, key);
     }
 
     let intent = consent::deliberate_intent(app, key)?;
@@ -47,7 +52,8 @@ pub fn press(app: &mut App, key: KeyEvent, pressed_at: Instant) -> Option<Effect
     }
 }
 
-/// Adds pasted text to the search that is being typed. Anywhere else a paste is a mistake.
+/// Adds pasted text to the search or the form that is being typed. Anywhere else a paste is a
+/// mistake.
 pub fn paste(app: &mut App, text: &str) {
     let printable = text.chars().filter(|character| !character.is_control());
     if let Some(dialog) = &mut app.dialog
@@ -55,6 +61,8 @@ pub fn paste(app: &mut App, text: &str) {
         && view.is_editing_search
     {
         view.search.extend(printable);
+    } else if let Some(form) = form_keys::open_form(app) {
+        form.selected_field().extend(printable);
     } else if app.is_editing_search {
         app.search.extend(printable);
         select_top_match(app);

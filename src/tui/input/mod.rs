@@ -10,6 +10,7 @@ mod clipboard;
 mod consent;
 mod dialog_keys;
 mod folding;
+mod form_keys;
 mod keyboard;
 mod marks;
 mod mouse;

@@ -10,7 +10,7 @@
 use crate::actions::common::targets::Target;
 use crate::actions::job::batch::plan::BatchRequest;
 use crate::actions::plan::Request;
-use crate::actions::promote::plan::PromoteOptions;
+use crate::actions::promote::options::PromoteOptions;
 use crate::actions::rescue::plan::MoveOptions;
 use crate::forecast::scenario::Action;
 use crate::host::{Pid, State, UnitId};

@@ -9,12 +9,14 @@ use crate::actions;
 use crate::actions::common::result::ActionResult;
 use crate::actions::plan::Request;
 use crate::output::doc::{Doc, Tone, line, plain};
+use crate::output::refusal_text;
 use crate::query::Refusal;
 use crate::tui::event::{Effect, ScreenEvent};
 use crate::tui::model::proposal::Proposal;
 use crate::tui::state::app::App;
 use crate::tui::state::dialog::DialogContent;
 use crate::tui::state::lists;
+use crate::tui::state::promote_form::PromoteForm;
 
 impl App {
     /// Applies an event to the state, and returns any work that is left for the event loop.
@@ -84,15 +86,21 @@ fn show_plan(app: &mut App, request: &Request, proposal: Result<Box<Proposal>, R
     }
     app.open_dialog(match proposal {
         Ok(proposal) => DialogContent::Plan(proposal),
-        Err(refusal) => DialogContent::Text {
-            title: "Refused",
-            text: vec![
-                line(Tone::Bad, format_args!("{refusal}.")),
-                plain(""),
-                plain("Nothing was changed."),
-            ],
-        },
+        Err(refusal) => refusal_dialog(request, &refusal),
     });
+}
+
+/// Returns a form if typing an option can mend the refusal, and otherwise the refusal's text.
+fn refusal_dialog(request: &Request, refusal: &Refusal) -> DialogContent {
+    if let Some(form) = PromoteForm::after_refusal(request, refusal) {
+        return DialogContent::PromoteForm(form);
+    }
+    // A message that leads up to a list of reasons ends in a colon.
+    let full_stop = if refusal.reasons.is_empty() { "." } else { "" };
+    let mut text = vec![line(Tone::Bad, format_args!("{refusal}{full_stop}"))];
+    text.extend(refusal_text::reasons_and_correction(refusal));
+    text.extend([plain(""), plain("Nothing was changed.")]);
+    DialogContent::Text { title: "Refused", text }
 }
 
 fn show_progress(app: &mut App, step: &str) {

@@ -13,6 +13,7 @@ use std::cell::Cell;
 use std::time::Instant;
 
 use super::log_view::LogView;
+use super::promote_form::PromoteForm;
 use crate::actions::Interrupts;
 use crate::actions::common::targets::Target;
 use crate::actions::plan::Request;
@@ -58,6 +59,8 @@ pub enum DialogContent {
     Text { title: &'static str, text: Doc },
     /// The menu of signals to send to `targets`. `selected` is an index into [`SIGNALS`].
     ChooseSignal { targets: Vec<Target>, selected: usize },
+    /// The options of a promotion are being typed.
+    PromoteForm(PromoteForm),
     /// A background thread is making the plan for this request.
     Planning(Request),
     /// A plan awaits the operator's answer.

@@ -13,5 +13,6 @@ pub mod log_view;
 pub mod member_row;
 mod member_tree;
 pub mod plan_options;
+pub mod promote_form;
 mod search;
 mod typing;

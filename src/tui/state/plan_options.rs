@@ -38,7 +38,7 @@ pub fn toggle(request: &Request, intent: Intent) -> Option<Toggled> {
             (&mut options.only, "leave children behind", "take children along")
         }
         (Intent::ToggleExtent, Request::Promote { options, .. }) => {
-            (&mut options.at_boot, "wait for the next boot", "do it now")
+            (&mut options.restart, "restart it now", "stop nothing")
         }
         (Intent::ToggleExtent, Request::Signal { whole_tree, .. }) => {
             (whole_tree, "include children", "leave children out")

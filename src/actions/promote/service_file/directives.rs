@@ -1,33 +1,15 @@
-//! Directives for the service that is written for a running daemon: those that supervise it, and
-//! those that give it the user, limits and runtime directories that the process has now.
-//!
-//! In a `ServiceDraft`, `exec_context` describes the process, and `uid` is the user of the service.
-
-use std::collections::BTreeSet;
+//! The directives of the service that `unitscope promote` writes for a running daemon: those that
+//! supervise the daemon, and those that give it the user and the limits that it has now.
 
 use super::draft::{ServiceDraft, Startup};
-use crate::actions::common::quoting::{comment, is_expressible_path, is_plain};
-use crate::host::{Behaviour, Manager, Signal};
+use crate::actions::common::quoting::{comment, is_expressible_path};
+use crate::host::{Behaviour, Manager, Signal, UnitKind};
 use crate::query::Inquiry;
 use crate::query::rights::restrictions_to_keep;
 use crate::text::Text;
 
 /// The umask that systemd gives a service by default.
 const DEFAULT_UMASK: u32 = 0o022;
-/// The directories under /run that belong to the host, and that no service may claim.
-const SHARED_RUNTIME_DIRECTORIES: [&str; 11] = [
-    "lock",
-    "user",
-    "systemd",
-    "dbus",
-    "udev",
-    "log",
-    "shm",
-    "screen",
-    "mount",
-    "sudo",
-    "unitscope",
-];
 
 /// Returns whether this host's systemd has a feature. `Behaviour` holds what differs between
 /// versions. An unknown version is taken to be new, and is not reported as a missing fact.
@@ -39,6 +21,15 @@ pub fn systemd_supports(inquiry: &Inquiry, feature: fn(Behaviour) -> bool) -> bo
 /// `key` includes the `=`, and the path must have passed `is_expressible_path`.
 pub fn path_directive(key: &str, path: &Text) -> String {
     format!("{key}{}", path.to_string().replace('%', "%%"))
+}
+
+/// Returns whether a command that may or may not fork is run through `setsid`, which always forks
+/// under systemd, so that Type=forking fits. The other way is ExitType=cgroup, which old versions
+/// lack, and under which a daemon's workers would keep the service active after its crash.
+pub fn is_always_forked(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) -> bool {
+    let has_workers = !inquiry.host.children(draft.pid).is_empty();
+    startup == Startup::Unknown
+        && (has_workers || !systemd_supports(inquiry, Behaviour::has_exit_type))
 }
 
 /// Returns the service's Type=, and the directives that restart it after a crash.
@@ -55,33 +46,32 @@ pub fn supervision(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) ->
             "Type=forking".into(),
         ],
         (Startup::Unknown, _) => {
-            let stay_active = if systemd_supports(inquiry, Behaviour::has_exit_type) {
-                "ExitType=cgroup"
+            let note = comment("This works whether or not it puts itself in the background");
+            if is_always_forked(inquiry, draft, startup) {
+                vec![note, "Type=forking".into()]
             } else {
-                "RemainAfterExit=yes"
-            };
-            vec![
-                comment("This works whether or not it puts itself in the background"),
-                "Type=simple".into(),
-                stay_active.into(),
-            ]
+                vec![note, "Type=simple".into(), "ExitType=cgroup".into()]
+            }
         }
     };
 
-    // A daemon that forks once leads its own session. After fork, setsid and fork it does not.
+    // A daemon that forks once leads its own session. After fork, setsid and fork it does not, and
+    // systemd can then take the process in the middle for the daemon, and end the real daemon when
+    // that process exits.
     let has_forked_twice =
         draft.exec_context.is_fork_without_exec && draft.stat.session != draft.pid;
-    if startup == Startup::Forks && pid_file.is_none() && has_forked_twice {
-        // After two forks systemd can take the process in the middle for the daemon, and end the
-        // real daemon when that process exits.
+    let has_no_main = is_always_forked(inquiry, draft, startup)
+        || (startup == Startup::Forks && pid_file.is_none() && has_forked_twice);
+    if has_no_main {
         lines.push("GuessMainPID=no".into());
-        // Without a main process, a crash looks like a clean exit.
-        lines.push("Restart=always".into());
-    } else {
-        lines.push("Restart=on-failure".into());
     }
+    // A crash looks like a clean exit unless systemd knows the daemon as the main process, and is
+    // its parent.
+    let sees_crash =
+        !has_no_main && startup != Startup::Unknown && (!draft.is_adopted || draft.stat.ppid == 1);
+    lines.push(if sees_crash { "Restart=on-failure" } else { "Restart=always" }.into());
     lines.push("RestartSec=2".into());
-    // Java and shells answer SIGTERM with status 143.
+    // A program that catches SIGTERM may answer it with status 143, as Java and shells do.
     if draft.stat.masks.caught.has(Signal::TERM) {
         lines.push("SuccessExitStatus=143".into());
     }
@@ -89,8 +79,8 @@ pub fn supervision(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) ->
 }
 
 /// Returns the directives for the service's user and groups, the restrictions that a unit file can
-/// repeat, and the umask, nice level and OOM score.
-pub fn identity(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
+/// repeat, and the umask, scheduling and OOM score.
+pub fn identity_and_scheduling(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
     let machine = &inquiry.host.machine;
     let exec_context = draft.exec_context;
     let mut lines = vec![format!("User={}", name_or_id(machine.user_name(draft.uid), draft.uid))];
@@ -116,7 +106,8 @@ pub fn identity(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
             lines.push(format!("UMask={umask:04o}"));
         }
     }
-    if exec_context.nice != 0 {
+    lines.extend_from_slice(&draft.details.scheduling);
+    if exec_context.nice != 0 && !draft.details.adds_nice_itself {
         lines.push(format!("Nice={}", exec_context.nice));
     }
     if exec_context.oom_score_adjust != 0 {
@@ -134,7 +125,7 @@ fn name_or_id(name: String, id: u32) -> String {
 }
 
 /// Returns a directive for each resource limit of the process that differs from systemd's default.
-/// A version that takes only one value gets the soft limit.
+/// A version of systemd that takes only one value gets the soft limit.
 pub fn resource_limits(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
     // If the defaults cannot be read, every limit is written out.
     let defaults = inquiry.ignoring_gaps(|| inquiry.default_limits());
@@ -156,49 +147,22 @@ pub fn resource_limits(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
     lines
 }
 
-/// Returns the directives that create the directories under /run in which the daemon has its
-/// sockets and its PID file, since /run is empty after a reboot.
-///
-/// systemd gives such a directory to the service's user, so only a directory that the user owns
-/// already is listed.
-pub fn runtime_directories(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
-    let sockets = draft.descriptors.listeners.iter().map(|listener| &listener.address);
-    let candidates: BTreeSet<&str> =
-        sockets.chain(&draft.exec_context.pid_file).filter_map(runtime_directory_name).collect();
-    let (names, modes): (Vec<&str>, Vec<u32>) = candidates
-        .into_iter()
-        .filter_map(|name| Some((name, mode_if_owned(inquiry, name, draft.uid)?)))
-        .unzip();
-    // One mode serves all the directories, so it grants only what each of them grants.
-    let Some(mode) = modes.into_iter().reduce(|common, mode| common & mode) else {
-        return Vec::new();
-    };
-    if !systemd_supports(inquiry, Behaviour::preserves_runtime_directories) {
-        let note = format!("After a reboot, something has to make /run/{} again", names[0]);
-        return vec![comment(&note)];
+/// Returns the directives that keep the service's cgroup from being stricter than the daemon's
+/// present one. A service has a TasksMax= by default, and is stopped when one process runs out of
+/// memory.
+pub fn cgroup_settings(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
+    let mut lines = Vec::new();
+    let defaults = inquiry.ignoring_gaps(|| inquiry.default_limits());
+    let limits = inquiry.ignoring_gaps(|| inquiry.limits(draft.unit));
+    if let Some(tasks) = limits.and_then(|limits| limits.tasks_max.clone())
+        && !defaults.is_some_and(|it| it.contains(&("TasksMax".into(), tasks.clone())))
+    {
+        lines.push(format!("TasksMax={tasks}"));
     }
-    vec![
-        format!("RuntimeDirectory={}", names.join(" ")),
-        format!("RuntimeDirectoryMode={mode:04o}"),
-        "RuntimeDirectoryPreserve=yes".into(),
-    ]
-}
-
-/// Returns NAME for a path under /run/NAME/ or /var/run/NAME/, if a service may claim that
-/// directory.
-fn runtime_directory_name(path: &Text) -> Option<&str> {
-    let path = path.as_str();
-    let (name, _) =
-        path.strip_prefix("/var").unwrap_or(path).strip_prefix("/run/")?.split_once('/')?;
-    let is_claimable = is_plain(name.as_bytes())
-        && !name.starts_with('.')
-        && !SHARED_RUNTIME_DIRECTORIES.contains(&name);
-    if is_claimable { Some(name) } else { None }
-}
-
-/// Returns the mode of /run/NAME, or `None` unless the directory is known to belong to the user.
-fn mode_if_owned(inquiry: &Inquiry, name: &str, uid: u32) -> Option<u32> {
-    let file = inquiry.ignoring_gaps(|| inquiry.file(&format!("/run/{name}").into()))?.as_ref()?;
-    let permissions = file.permissions.as_ref()?;
-    if permissions.owner == uid { Some(permissions.mode) } else { None }
+    let stops_on_oom = draft.unit.kind() == UnitKind::Service
+        && inquiry.ignoring_gaps(|| inquiry.teardown(draft.unit)).is_some_and(|it| it.stops_on_oom);
+    if !stops_on_oom && systemd_supports(inquiry, Behaviour::has_oom_policy) {
+        lines.push("OOMPolicy=continue".into());
+    }
+    lines
 }

@@ -1,11 +1,23 @@
 //! `ServiceDraft`: what is known of a running daemon, from which `unitscope promote` and
 //! `unitscope unit-file` write a service for it.
 
+use std::sync::LazyLock;
+
 use super::command::StartCommand;
-use crate::host::{Descriptors, ExecContext, Executable, Host, Pid, Stat, UnitId};
+use super::environment::{argument_variable, has_unusual_name, is_passed_on};
+use crate::host::{
+    Descriptors, ExecContext, Executable, Host, Pid, StartDetails, Stat, UnitId, outlasts_reboot,
+};
 use crate::output::finding::{Code, Finding};
 use crate::query::{ErrorCode, Inquiry, Refusal};
-use crate::text::Text;
+use crate::text::{Text, file_name};
+
+/// The options with which a daemon may fork and then execute itself again, after which /proc no
+/// longer shows that it has forked.
+const BACKGROUND_OPTIONS: [&str; 6] =
+    ["-d", "-D", "--background", "--daemon", "--daemonize", "--fork"];
+
+static NO_DETAILS: LazyLock<StartDetails> = LazyLock::new(StartDetails::default);
 
 /// How a service's command behaves once it runs.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,6 +31,18 @@ pub enum Startup {
     Unknown,
 }
 
+/// How well the service's working directory is known to be the one that the daemon was started in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StartDirectory {
+    /// The operator has given the directory, or nothing suggests that the daemon has left it.
+    Known,
+    /// The daemon is in `/`, where it may have gone by itself, and the directory is that of the
+    /// shell that started it. If the daemon's launcher chose `/`, any directory will do.
+    FromShell,
+    /// The daemon has put itself in the background and is in `/`, and nothing says where it began.
+    Guessed,
+}
+
 /// A process, and the command and the user that its service is to have.
 pub struct ServiceDraft<'h> {
     pub pid: Pid,
@@ -27,15 +51,22 @@ pub struct ServiceDraft<'h> {
     pub stat: &'h Stat,
     /// How the process was started: its user, groups, limits, outputs and so on.
     pub exec_context: &'h ExecContext,
+    pub details: &'h StartDetails,
     pub executable: &'h Executable,
     pub descriptors: &'h Descriptors,
     /// The service's command, which is the process's own unless the operator has given another.
     pub command: StartCommand,
     /// The service's user, who is the process's own unless the operator has chosen another.
     pub uid: u32,
-    /// The text that the process has overwritten its arguments with. `None` if the arguments are
-    /// intact, or if the operator has given a command.
-    pub rewritten_title: Option<Text>,
+    /// The words of the process's command line, which every user can read.
+    pub shown_words: Vec<Text>,
+    /// Whether the process has overwritten or split its arguments.
+    pub has_lost_arguments: bool,
+    /// Whether `command` is the operator's.
+    pub is_command_given: bool,
+    pub start_directory: StartDirectory,
+    /// Whether the process itself is to become the service's main process.
+    pub is_adopted: bool,
 }
 
 impl<'h> ServiceDraft<'h> {
@@ -44,6 +75,8 @@ impl<'h> ServiceDraft<'h> {
     pub fn new(inquiry: &Inquiry<'h>, pid: Pid) -> Result<Self, Refusal> {
         // An `Inquiry` returns `None` for a fact that is not read yet, reads it, and runs this code
         // again. Asking for every fact before testing any lets one round of reading serve them all.
+        // A snapshot lacks the details, and its plan is only for reading.
+        let details = inquiry.ignoring_gaps(|| inquiry.start_details(pid)).unwrap_or(&NO_DETAILS);
         let facts = (
             inquiry.exec_context(pid),
             inquiry.executable(pid),
@@ -66,37 +99,131 @@ impl<'h> ServiceDraft<'h> {
 
         // `whole_command` is present only if the usual copy of the command line was truncated.
         let command_line = exec_context.whole_command.as_ref().unwrap_or(command_line);
-        let rewritten_title = if command_line.was_rewritten(&executable.path) {
-            Some(command_line.words().join(&b' ').trim_ascii().into())
-        } else {
-            None
-        };
-        Ok(Self {
+        let has_lost_arguments =
+            command_line.was_rewritten(&executable.path) || details.has_split_arguments;
+        let intact = if has_lost_arguments { None } else { Some(command_line) };
+        let mut draft = Self {
             pid,
             unit: &process.unit,
             stat,
             exec_context,
+            details,
             executable,
             descriptors,
-            command: StartCommand::observed(exec_context, executable, command_line, descriptors),
+            command: StartCommand::observed(exec_context, executable, intact, descriptors),
             uid: exec_context.uid,
-            rewritten_title,
-        })
+            shown_words: command_line.words().into_iter().map(Text::from).collect(),
+            has_lost_arguments,
+            is_command_given: false,
+            start_directory: StartDirectory::Known,
+            is_adopted: false,
+        };
+        draft.trace_start_directory(inquiry);
+        Ok(draft)
     }
 
-    /// Returns whether the process's own command puts itself in the background. It does if the
-    /// process is a fork whose original parent has exited, so that the present parent is a service
-    /// manager or runs another program.
-    pub fn observed_startup(&self, inquiry: &Inquiry) -> Startup {
-        if !self.exec_context.is_fork_without_exec {
-            return Startup::Foreground;
+    /// Looks for the directory that a daemon was started in, if it may have changed to `/` when it
+    /// put itself in the background.
+    fn trace_start_directory(&mut self, inquiry: &Inquiry) {
+        let shell_directory = self.details.shell_directory.as_ref();
+        if !self.exec_context.is_fork_without_exec
+            || self.command.directory.as_str() != "/"
+            || shell_directory == Some(&self.command.directory)
+        {
+            return;
         }
+        self.start_directory = StartDirectory::Guessed;
+        let Some(directory) = shell_directory.filter(|path| outlasts_reboot(path)) else { return };
+        // The daemon may never have been in that directory, so no other user may plant files there.
+        let file = inquiry.ignoring_gaps(|| inquiry.file(directory)).and_then(Option::as_ref);
+        let permissions = file.and_then(|file| file.permissions.as_ref());
+        if permissions.is_some_and(|it| it.is_writable_only_by_root() || it.owner == self.uid) {
+            self.command.directory = directory.clone();
+            self.start_directory = StartDirectory::FromShell;
+        }
+    }
+
+    /// Has the service start in the directory that the operator has given.
+    pub fn give_directory(&mut self, directory: Text) {
+        self.command.directory = directory;
+        self.start_directory = StartDirectory::Known;
+    }
+
+    /// Has the service run the command that the operator has given.
+    pub fn give_command(&mut self, command: StartCommand) {
+        self.command = command;
+        self.is_command_given = true;
+    }
+
+    /// Returns the process's command line as `ps` shows it.
+    pub fn title(&self) -> String {
+        let words: Vec<String> = self.shown_words.iter().map(Text::to_string).collect();
+        words.join(" ").trim().into()
+    }
+
+    /// Returns the command that a title such as `nginx: master process nginx -c FILE` repeats, or
+    /// nothing. A remark in brackets after the command is left out.
+    pub fn command_in_title(&self) -> &[Text] {
+        let Some((first, rest)) = self.shown_words.split_first() else { return &[] };
+        let Some(name) = first.bytes().strip_suffix(b":") else { return &[] };
+        let start = rest.iter().position(|word| file_name(word.bytes()) == name);
+        let words = &rest[start.unwrap_or(rest.len())..];
+        words.split(|word| word.as_str().starts_with(['[', '('])).next().unwrap_or_default()
+    }
+
+    /// Returns whether the command's argument with this index must be kept from other users. A
+    /// daemon hides its arguments because they can hold a password, so each that it does not show
+    /// is.
+    pub fn is_hidden_argument(&self, index: usize) -> bool {
+        let argument = &self.command.args[index];
+        self.is_command_given
+            && index > 0
+            && !argument.is_empty()
+            && !self.shown_words.contains(argument)
+    }
+
+    /// Returns each hidden argument after the name of the variable that holds it for the service.
+    pub fn hidden_arguments(&self) -> Vec<(String, String)> {
+        let arguments = self.command.args.iter().enumerate();
+        let hidden = arguments.filter(|(index, _)| self.is_hidden_argument(*index));
+        hidden.map(|(index, argument)| (argument_variable(index), argument.to_unicode())).collect()
+    }
+
+    /// Returns the names of the service's variables that systemd cannot set.
+    pub fn unusual_variables(&self) -> Vec<&'h Text> {
+        let names = self.exec_context.environment_names.iter();
+        names.filter(|name| has_unusual_name(name) && is_passed_on(name)).collect()
+    }
+
+    /// Returns whether the process has overwritten its environment to make room for its title.
+    pub fn has_lost_environment(&self) -> bool {
+        self.has_lost_arguments && self.exec_context.environment_names.is_empty()
+    }
+
+    /// Returns how the service's command behaves, as far as the process shows that.
+    pub fn startup(&self, inquiry: &Inquiry) -> Startup {
+        let in_title = self.command_in_title();
+        let is_in_title = in_title.get(1..) == Some(&self.command.args[1..])
+            && file_name(in_title[0].bytes()) == file_name(self.command.program.bytes());
+        if self.is_command_given && !is_in_title {
+            // `--restart` tries such a command in the foreground, and then as one that forks.
+            return if self.is_adopted { Startup::Unknown } else { Startup::Foreground };
+        }
+
         let parent = self.stat.ppid;
-        let is_adopted = inquiry.is_service_manager(parent)
-            || inquiry
-                .ignoring_gaps(|| inquiry.executable(parent))
-                .is_some_and(|executable| executable.path != self.executable.path);
-        if is_adopted { Startup::Forks } else { Startup::Foreground }
+        let has_lost_parent = inquiry.is_service_manager(parent);
+        if !self.exec_context.is_fork_without_exec {
+            let may_have_forked = has_lost_parent
+                && self.stat.session == self.pid
+                && self.command.args.iter().any(|arg| BACKGROUND_OPTIONS.contains(&arg.as_str()));
+            return if may_have_forked { Startup::Unknown } else { Startup::Foreground };
+        }
+        // The process is a fork. Its original parent has exited if the present parent is a service
+        // manager or runs another program.
+        let has_other_parent = inquiry
+            .ignoring_gaps(|| inquiry.executable(parent))
+            .is_some_and(|executable| executable.path != self.executable.path);
+        if has_lost_parent || has_other_parent { Startup::Forks } else { Startup::Foreground }
     }
 
     /// Returns a finding, which is a warning with a code and advice, about the process in its

@@ -11,14 +11,15 @@ use crate::text::{Text, escape_unprintable};
 /// An environment variable, as its name and its value.
 pub type Variable = (Text, Text);
 
-/// The variables that systemd or a shell sets anew, and whose old values would be wrong.
+/// The variables that systemd, a shell or unitscope sets anew, and whose old values would be wrong.
 const SET_AT_EACH_START: &str = "INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID MANAGERPID \
                                  MANAGERPIDFDID MAINPID MAINPIDFDID NOTIFY_SOCKET LISTEN_FDS \
                                  LISTEN_PID LISTEN_PIDFDID LISTEN_FDNAMES WATCHDOG_PID \
                                  WATCHDOG_USEC MEMORY_PRESSURE_* RUNTIME_DIRECTORY \
                                  STATE_DIRECTORY CACHE_DIRECTORY LOGS_DIRECTORY \
                                  CONFIGURATION_DIRECTORY CREDENTIALS_DIRECTORY PIDFILE FDSTORE \
-                                 TRIGGER_UNIT TRIGGER_PATH TRIGGER_TIMER_* PWD OLDPWD SHLVL _";
+                                 TRIGGER_UNIT TRIGGER_PATH TRIGGER_TIMER_* PWD OLDPWD SHLVL _ \
+                                 UNITSCOPE_*";
 /// The variables that name things which end with a login.
 const LOGIN_VARIABLES: &str = "SSH_AUTH_SOCK SSH_AGENT_PID SSH_CLIENT SSH_CONNECTION SSH_TTY \
                                XDG_SESSION_* XDG_RUNTIME_DIR XDG_SEAT XDG_VTNR \
@@ -49,6 +50,36 @@ pub fn is_passed_on(name: &Text) -> bool {
     ![SET_AT_EACH_START, LOGIN_VARIABLES, AGENT_VARIABLES].iter().any(|list| is_listed(name, list))
 }
 
+/// Returns whether the name has a dot or a hyphen, which systemd does not take in a variable's
+/// name.
+pub fn has_unusual_name(name: &Text) -> bool {
+    name.as_str().contains(['.', '-'])
+}
+
+/// Returns the name under which systemd is given a variable. `env` gives an unusual name back.
+pub fn name_for_systemd(name: &Text) -> String {
+    if has_unusual_name(name) {
+        format!("UNITSCOPE_{}", name.as_str().replace('.', "_DOT_").replace('-', "_HYPHEN_"))
+    } else {
+        name.as_str().into()
+    }
+}
+
+/// Returns the name of the variable that holds the hidden argument with this index.
+pub fn argument_variable(index: usize) -> String {
+    format!("UNITSCOPE_{index}")
+}
+
+/// Returns whether every version of systemd takes this value from an environment file.
+pub fn is_storable(value: &[u8]) -> bool {
+    str::from_utf8(value).is_ok_and(|value| !has_control_character(value))
+}
+
+/// Returns the line of an environment file that sets a variable.
+pub fn assignment(name: &str, value: &str) -> String {
+    format!("{name}=\"{}\"\n", escape_in_double_quotes(value))
+}
+
 fn is_listed(name: &Text, list: &str) -> bool {
     list.split_whitespace().any(|entry| match entry.strip_suffix('*') {
         Some(prefix) => name.as_str().starts_with(prefix),
@@ -64,7 +95,7 @@ pub fn environment_file(variables: &[Variable], takes_control_characters: bool) 
     for (name, value) in variables.iter().rev().filter(|(name, _)| is_passed_on(name)) {
         match str::from_utf8(value.bytes()) {
             Ok(value) if takes_control_characters || !has_control_character(value) => {
-                file.text.extend([name.as_str(), "=\"", &escape_in_double_quotes(value), "\"\n"]);
+                file.text += &assignment(&name_for_systemd(name), value);
             }
             _ => file.left_out.push(name.clone()),
         }

@@ -2,16 +2,17 @@
 //! directory, and where the output goes.
 //!
 //! The command runs through a shell if a unit file cannot express it directly, or if systemd must
-//! not be the one that opens its log file. In a `ServiceDraft`, `uid` is the user of the service,
-//! and `exec_context.uid` that of the running process.
+//! not be the one that opens its files. Wrappers such as `nohup` give it what no directive can.
+//! Each wrapper replaces itself with the next program, so none is left when the daemon runs.
 
 use super::command::StartCommand;
-use super::directives::{path_directive, systemd_supports};
-use super::draft::ServiceDraft;
+use super::directives::{is_always_forked, path_directive, systemd_supports};
+use super::draft::{ServiceDraft, StartDirectory, Startup};
+use super::environment::{argument_variable, name_for_systemd};
 use crate::actions::common::quoting::{
     comment, is_expressible_path, is_plain, quote, quote_argument,
 };
-use crate::host::{Behaviour, OutputFile};
+use crate::host::{Behaviour, Signal, StandardInput, StreamFile};
 use crate::query::Inquiry;
 use crate::text::{Text, shell_word};
 
@@ -23,33 +24,52 @@ const STDOUT: u32 = 1;
 struct OutputOpeners<'h> {
     /// systemd opens a file as root, and would follow a link that another user has put in its
     /// place. So systemd opens only files in a directory that is root's.
-    systemd: Vec<&'h OutputFile>,
+    systemd: Vec<&'h StreamFile>,
     /// A shell opens a file with no more than the rights of the service's user.
-    shell: Vec<&'h OutputFile>,
+    shell: Vec<&'h StreamFile>,
 }
 
 /// Returns the lines that start the draft's command.
-pub fn lines(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
+pub fn lines(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) -> Vec<String> {
     let command = &draft.command;
     let mut lines = Vec::new();
     let mut directory = command.directory.clone();
     if draft.uid == draft.exec_context.uid
         && command.is_directory_forbidden(inquiry, draft.exec_context)
     {
-        lines.push(comment(&format!("It runs in {directory}, which its user cannot enter")));
+        lines.push(comment(&format!("It was started in {directory}, which its user cannot enter")));
         directory = "/".into();
     }
+    let is_directory_optional = draft.start_directory == StartDirectory::FromShell
+        && systemd_supports(inquiry, Behaviour::takes_optional_directory);
 
+    let (reasons, mut words) = wrappers(inquiry, draft, startup);
+    lines.extend(reasons);
+    // Only systemd and a shell can give a program another argv[0], and `env` would take a program
+    // with an `=` for a variable.
+    let needs_direct_start =
+        command.args[0] != command.program || command.program.bytes().contains(&b'=');
     let openers = choose_openers(inquiry, draft);
-    if !is_expressible(inquiry, command, &directory) {
-        lines.push(comment("A unit file cannot hold its path, directory or arguments directly"));
-        lines.push(through_shell(command, &directory, &openers.shell));
-    } else if !openers.shell.is_empty() {
-        lines.push(comment("The shell opens its log with no more than its user's rights"));
-        lines.push(through_shell(command, &directory, &openers.shell));
+    let shell_files: Vec<&StreamFile> =
+        openers.shell.iter().copied().chain(input_file(draft)).collect();
+    let reason_for_shell = if !is_expressible(inquiry, command, &directory)
+        || (needs_direct_start && !words.is_empty())
+    {
+        Some("A unit file cannot hold its path, directory or arguments directly")
+    } else if shell_files.is_empty() {
+        None
     } else {
-        lines.push(direct(command));
-        lines.push(path_directive("WorkingDirectory=", &directory));
+        Some("The shell opens its files with no more than its user's rights")
+    };
+
+    if let Some(reason) = reason_for_shell {
+        words.extend(through_shell(draft, &directory, is_directory_optional, &shell_files));
+        lines.extend([comment(reason), format!("ExecStart={}", words.join(" "))]);
+    } else {
+        words.extend(direct(draft, /* is_first_program */ words.is_empty()));
+        lines.push(format!("ExecStart={}", words.join(" ")));
+        let key = if is_directory_optional { "WorkingDirectory=-" } else { "WorkingDirectory=" };
+        lines.push(path_directive(key, &directory));
     }
 
     lines.extend(output_lines(&draft.exec_context.outputs, &openers));
@@ -58,8 +78,67 @@ pub fn lines(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
     lines
 }
 
+/// Returns whether the service can have variables with a dot or a hyphen in their names.
+pub fn can_rename_variables(inquiry: &Inquiry) -> bool {
+    systemd_supports(inquiry, Behaviour::comes_with_env_split_string)
+}
+
+/// Returns the file that the service gets as standard input, if the daemon reads one that can be
+/// opened safely.
+pub fn input_file<'h>(draft: &ServiceDraft<'h>) -> Option<&'h StreamFile> {
+    match &draft.details.input {
+        // A shell reads with the rights of the service's user, so only root can be misled by a
+        // link.
+        StandardInput::File(file) if file.has_root_only_path && draft.uid == 0 => Some(file),
+        StandardInput::File(file) if draft.uid != 0 && draft.uid == draft.exec_context.uid => {
+            Some(file)
+        }
+        _ => None,
+    }
+}
+
+/// Returns a comment for each wrapper that the command needs, and the wrappers' words.
+fn wrappers(
+    inquiry: &Inquiry,
+    draft: &ServiceDraft,
+    startup: Startup,
+) -> (Vec<String>, Vec<String>) {
+    let (mut reasons, mut words) = (Vec::new(), Vec::new());
+    if is_always_forked(inquiry, draft, startup) {
+        words.push("/usr/bin/setsid".into());
+    }
+
+    let hidden = draft.hidden_arguments();
+    if !hidden.is_empty() {
+        reasons.push(comment(
+            "Any user can read this line, so its arguments are in the EnvironmentFile",
+        ));
+        // systemd has put the arguments in by now, and the daemon need not see them twice.
+        words.push("/usr/bin/env".into());
+        words.extend(hidden.into_iter().flat_map(|(name, _)| ["-u".into(), name]));
+    }
+
+    let unusual = draft.unusual_variables();
+    if !unusual.is_empty() && can_rename_variables(inquiry) {
+        reasons.push(comment("env sets the variables whose names systemd does not take"));
+        // With `-S`, env expands the values itself, so that they are in no command line.
+        let assignments: Vec<String> =
+            unusual.iter().map(|name| format!("{name}=${{{}}}", name_for_systemd(name))).collect();
+        words.extend([
+            "/usr/bin/env".into(),
+            "-S".into(),
+            quote_argument(assignments.join(" ").as_bytes()),
+        ]);
+    }
+
+    if draft.stat.masks.ignored.has(Signal::HUP) {
+        words.push("/usr/bin/nohup".into());
+    }
+    (reasons, words)
+}
+
 fn choose_openers<'h>(inquiry: &Inquiry, draft: &ServiceDraft<'h>) -> OutputOpeners<'h> {
-    let (systemd, mut shell): (Vec<&OutputFile>, Vec<&OutputFile>) =
+    let (systemd, mut shell): (Vec<&StreamFile>, Vec<&StreamFile>) =
         draft.exec_context.outputs.iter().partition(|output| {
             output.has_root_only_path
                 && is_expressible_path(output.path.bytes())
@@ -87,36 +166,75 @@ fn is_expressible(inquiry: &Inquiry, command: &StartCommand, directory: &Text) -
         && (!has_special_argument || systemd_supports(inquiry, Behaviour::can_quote_any_argument))
 }
 
-/// Returns an ExecStart= line that runs the command itself.
-fn direct(command: &StartCommand) -> String {
+/// Returns the words of ExecStart= that run the command itself. `is_first_program` says that no
+/// wrapper comes before it.
+fn direct(draft: &ServiceDraft, is_first_program: bool) -> Vec<String> {
+    let command = &draft.command;
     let mut words = Vec::new();
     // After `@PROGRAM`, the next word is argv[0].
-    if command.program != command.args[0] || !is_plain(command.program.bytes()) {
+    if is_first_program
+        && (command.program != command.args[0] || !is_plain(command.program.bytes()))
+    {
         words.push(quote(&[b"@", command.program.bytes()].concat()));
     }
-    words.extend(command.args.iter().map(|arg| quote_argument(arg.bytes())));
-    format!("ExecStart={}", words.join(" "))
+    for (index, arg) in command.args.iter().enumerate() {
+        words.push(if draft.is_hidden_argument(index) {
+            hidden_argument(index)
+        } else {
+            quote_argument(arg.bytes())
+        });
+    }
+    words
 }
 
-/// Returns an ExecStart= line in which bash enters the directory, opens `outputs`, and replaces
-/// itself with the command.
-fn through_shell(command: &StartCommand, directory: &Text, outputs: &[&OutputFile]) -> String {
+/// Returns the word of ExecStart= that systemd replaces by one hidden argument.
+fn hidden_argument(index: usize) -> String {
+    format!("${{{}}}", argument_variable(index))
+}
+
+/// Returns the words of ExecStart= with which bash enters the directory, opens `files`, and
+/// replaces itself with the command. The hidden arguments are bash's own.
+fn through_shell(
+    draft: &ServiceDraft,
+    directory: &Text,
+    is_directory_optional: bool,
+    files: &[&StreamFile],
+) -> Vec<String> {
+    let command = &draft.command;
     let mut words = Vec::new();
+    let mut shell_arguments = Vec::new();
     if command.args[0] != command.program {
         words.push(format!("-a {}", shell_word(command.args[0].bytes())));
     }
     words.push(shell_word(command.program.bytes()));
-    words.extend(command.args[1..].iter().map(|arg| shell_word(arg.bytes())));
-    for output in outputs {
-        words.push(format!("{}>>{}", output.fd, shell_word(output.path.bytes())));
+    for (index, arg) in command.args.iter().enumerate().skip(1) {
+        if draft.is_hidden_argument(index) {
+            shell_arguments.push(hidden_argument(index));
+            words.push(format!("\"${{{}}}\"", shell_arguments.len()));
+        } else {
+            words.push(shell_word(arg.bytes()));
+        }
     }
-    let script = format!("cd {} && exec {}", shell_word(directory.bytes()), words.join(" "));
-    format!("ExecStart=/bin/bash -c {}", quote_argument(script.as_bytes()))
+    for file in files {
+        let redirection = if file.fd == 0 { "<" } else { ">>" };
+        words.push(format!("{}{redirection}{}", file.fd, shell_word(file.path.bytes())));
+    }
+
+    let separator = if is_directory_optional { ";" } else { " &&" };
+    let script =
+        format!("cd {}{separator} exec {}", shell_word(directory.bytes()), words.join(" "));
+    let mut line = vec!["/bin/bash".into(), "-c".into(), quote_argument(script.as_bytes())];
+    if !shell_arguments.is_empty() {
+        // The first word after the script becomes `$0`, with which bash begins its messages.
+        line.push("bash".into());
+        line.extend(shell_arguments);
+    }
+    line
 }
 
 /// Returns a directive for each output file that systemd opens, and a comment for each that nothing
 /// opens.
-fn output_lines(outputs: &[OutputFile], openers: &OutputOpeners) -> Vec<String> {
+fn output_lines(outputs: &[StreamFile], openers: &OutputOpeners) -> Vec<String> {
     let mut lines = Vec::new();
     for output in outputs {
         if openers.systemd.contains(&output) {
@@ -132,7 +250,7 @@ fn output_lines(outputs: &[OutputFile], openers: &OutputOpeners) -> Vec<String> 
         }
     }
     // Without this line, standard error would follow standard output into the file.
-    if matches!(openers.systemd[..], [OutputFile { fd: STDOUT, .. }]) {
+    if matches!(openers.systemd[..], [StreamFile { fd: STDOUT, .. }]) {
         lines.push("StandardError=journal".into());
     }
     lines

@@ -2,15 +2,17 @@
 //! with nohup. `unitscope unit-file` prints the service, and `unitscope promote` installs it.
 //!
 //! A `draft::ServiceDraft` gathers what is known of the process, including its `command`. `text`
-//! turns a draft into a unit file, with the help of `exec_start`, `directives` and `environment`.
-//! `paths` says where `unitscope promote` installs the files.
+//! turns a draft into a unit file, with the help of `exec_start`, `directives`,
+//! `runtime_directories` and `environment`. `paths` says where `unitscope promote` installs the
+//! files.
 
 pub(super) mod command;
-mod directives;
+pub(super) mod directives;
 pub(super) mod draft;
 pub(super) mod environment;
-mod exec_start;
+pub(super) mod exec_start;
 pub(super) mod paths;
+pub(super) mod runtime_directories;
 pub(super) mod text;
 
 use crate::actions::common::targets::{self, Target};
@@ -29,7 +31,7 @@ pub fn service_file(
     // This refuses PID 1, kernel threads, zombies and processes that have ended.
     targets::resolve(inquiry, Target { pid, start_time: None })?;
     let draft = ServiceDraft::new(inquiry, pid)?;
-    Ok(text::unit_file_text(inquiry, &draft, draft.observed_startup(inquiry), environment))
+    Ok(text::unit_file_text(inquiry, &draft, draft.startup(inquiry), environment))
 }
 
 /// Has the files read that a process's unit file depends on, so that the unit file can later be
@@ -38,8 +40,8 @@ pub fn service_file(
 pub fn prefetch(inquiry: &Inquiry, pid: Pid) {
     inquiry.ignoring_gaps(|| {
         if let Ok(draft) = ServiceDraft::new(inquiry, pid) {
-            exec_start::lines(inquiry, &draft);
-            directives::runtime_directories(inquiry, &draft);
+            exec_start::lines(inquiry, &draft, draft.startup(inquiry));
+            runtime_directories::lines(inquiry, &draft);
         }
     });
 }

@@ -3,12 +3,12 @@
 //! gets.
 
 use super::draft::{ServiceDraft, Startup};
-use super::environment::{Variable, is_passed_on};
+use super::environment::{Variable, is_passed_on, name_for_systemd};
 use super::paths::ENVIRONMENT_DIRECTORY;
-use super::{directives, exec_start};
+use super::{directives, exec_start, runtime_directories};
 use crate::actions::common::quoting::{comment, is_plain, quote};
 use crate::query::{Inquiry, rights};
-use crate::text::{Text, escape_unprintable};
+use crate::text::Text;
 
 /// Returns the unit file for a draft. The file does not mention its own name, so it can be saved
 /// under any name.
@@ -37,21 +37,22 @@ pub fn unit_file_text(
     ];
     lines.extend(directives::supervision(inquiry, draft, startup));
 
-    if let Some(title) = &draft.rewritten_title {
+    if draft.has_lost_arguments && !draft.is_command_given {
         let warning = format!(
             "CHECK THIS: it has rewritten its command line, so its arguments are lost. It now \
              reads: {}",
-            escape_unprintable(title.bytes())
+            draft.title()
         );
         lines.push(comment(&warning));
     }
     if draft.executable.is_replaced {
         lines.push(comment("Its executable has been replaced or removed since it started"));
     }
-    lines.extend(exec_start::lines(inquiry, draft));
-    lines.extend(directives::identity(inquiry, draft));
+    lines.extend(exec_start::lines(inquiry, draft, startup));
+    lines.extend(directives::identity_and_scheduling(inquiry, draft));
     lines.extend(directives::resource_limits(inquiry, draft));
-    lines.extend(directives::runtime_directories(inquiry, draft));
+    lines.extend(directives::cgroup_settings(inquiry, draft));
+    lines.extend(runtime_directories::lines(inquiry, draft));
     lines.extend(match environment {
         Some(variables) => environment_inline(variables),
         None => environment_from_file(draft),
@@ -67,7 +68,7 @@ fn environment_inline(variables: &[Variable]) -> Vec<String> {
     let mut lines = Vec::new();
     for (name, value) in variables.iter().filter(|(name, _)| is_passed_on(name)) {
         if str::from_utf8(value.bytes()).is_ok() {
-            let assignment = [name.bytes(), b"=", value.bytes()].concat();
+            let assignment = [name_for_systemd(name).as_bytes(), b"=", value.bytes()].concat();
             lines.push(format!("Environment={}", quote(&assignment)));
         } else {
             lines.push(comment(&format!("{name} is left out: its value is not UTF-8")));
@@ -86,7 +87,9 @@ fn environment_from_file(draft: &ServiceDraft) -> Vec<String> {
     }
     let note = "Values can be secrets. `unitscope promote` keeps them in this file, for root alone";
     lines.push(comment(note));
-    lines.push(format!("EnvironmentFile=-{ENVIRONMENT_DIRECTORY}/%p.env"));
+    // Without the file, a command with hidden arguments would run with empty ones.
+    let optional = if draft.hidden_arguments().is_empty() { "-" } else { "" };
+    lines.push(format!("EnvironmentFile={optional}{ENVIRONMENT_DIRECTORY}/%p.env"));
     lines
 }
 

@@ -1,6 +1,6 @@
-//! The way back if `unitscope promote` has ended a daemon and the daemon's new service fails. A
-//! detached helper process notes how the daemon runs while the daemon is alive, and can then start
-//! it again in the same way. The helper's subcommand is `stand-by`.
+//! The way back if `unitscope promote --restart` has ended a daemon and the daemon's new service
+//! fails. A detached helper process notes how the daemon runs while the daemon is alive, and can
+//! then start it again in the same way. The helper's subcommand is `stand-by`.
 //!
 //! The helper's standard input is a socket. One line of JSON on it, a `Relaunch`, makes the helper
 //! start the daemon, and the helper answers only if that fails. The helper has one thread, so the
@@ -17,11 +17,10 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use rustix::fs::{Gid, Mode, OFlags, Uid};
-use rustix::process::{PidfdGetfdFlags, Resource, Rlimit};
-use rustix::thread::{self, CapabilitySet, CapabilitySets};
-use serde::{Deserialize, Serialize};
+use rustix::process::{Pid, PidfdGetfdFlags, Resource, Rlimit};
+use rustix::thread::{self, CapabilitySet, CapabilitySets, CpuSet};
 
-use super::service_file::command::StartCommand;
+use super::plan::Relaunch;
 use crate::actions::common::pidfd::CheckedProcess;
 use crate::actions::common::spawn::start_helper;
 use crate::collect::liveness::is_alive;
@@ -48,30 +47,6 @@ const RESOURCE_LIMITS: [(&str, Resource); 11] = [
     ("LimitNICE", Resource::Nice),
     ("LimitRTPRIO", Resource::Rtprio),
 ];
-
-/// The request to start the daemon again, with the command as raw bytes.
-#[derive(Serialize, Deserialize)]
-pub struct Relaunch {
-    program: Vec<u8>,
-    /// The arguments, beginning with `argv[0]`.
-    args: Vec<Vec<u8>>,
-    directory: Vec<u8>,
-    /// Whether the command runs as root, because the daemon gave up root by itself and will do so
-    /// again.
-    as_root: bool,
-}
-
-impl Relaunch {
-    /// Returns the request to run a command, as root or else as the daemon's own user.
-    pub fn new(command: &StartCommand, as_root: bool) -> Self {
-        Self {
-            program: command.program.bytes().to_vec(),
-            args: command.args.iter().map(|arg| arg.bytes().to_vec()).collect(),
-            directory: command.directory.bytes().to_vec(),
-            as_root,
-        }
-    }
-}
 
 /// The handle on a waiting helper. If the handle is dropped without `start_daemon`, the helper
 /// exits.
@@ -121,6 +96,8 @@ struct DaemonContext {
     exec_context: ExecContext,
     /// The contents of /proc/PID/environ.
     environment: Vec<u8>,
+    /// The CPUs that the daemon may run on.
+    cpus: Option<CpuSet>,
     /// The daemon's namespaces that differ from the helper's.
     namespaces: Vec<File>,
     /// Standard output and standard error, where they went to a regular file or to /dev/null.
@@ -134,6 +111,8 @@ impl DaemonContext {
         let context = Self {
             exec_context: read_exec_context(&proc_directory)?,
             environment: std::fs::read(format!("{proc_directory}/environ"))?,
+            cpus: Pid::from_raw(daemon.pid.cast_signed())
+                .and_then(|pid| thread::sched_getaffinity(Some(pid)).ok()),
             namespaces: open_foreign_namespaces(&proc_directory)?,
             outputs: [1, 2].map(|fd| hold_output(&proc_directory, process.as_ref(), fd)),
         };
@@ -157,6 +136,12 @@ impl DaemonContext {
         }
         std::env::set_current_dir(OsStr::from_bytes(&relaunch.directory))?;
         restore_limits(&self.exec_context);
+        if relaunch.sets_nice {
+            let _ = rustix::process::setpriority_process(None, self.exec_context.nice);
+        }
+        if let Some(cpus) = &self.cpus {
+            let _ = thread::sched_setaffinity(None, cpus);
+        }
         if !relaunch.as_root {
             take_identity(&self.exec_context)?;
         }
@@ -164,6 +149,10 @@ impl DaemonContext {
             thread::set_no_new_privs(true)?;
         }
 
+        // The file is opened only now, with the daemon's own rights.
+        let input =
+            relaunch.input.as_ref().and_then(|path| File::open(OsStr::from_bytes(path)).ok());
+        let stdin = input.map_or_else(Stdio::null, Stdio::from);
         let [stdout, stderr] =
             self.outputs.map(|output| output_or_journal(output, journal.as_ref()));
         // Of two values for one name a program sees the first, and `Command` keeps the last.
@@ -176,7 +165,7 @@ impl DaemonContext {
             .args(args)
             .env_clear()
             .envs(variables)
-            .stdin(Stdio::null())
+            .stdin(stdin)
             .stdout(stdout)
             .stderr(stderr)
             .spawn()
@@ -243,7 +232,7 @@ fn split_variable(entry: &[u8]) -> Option<(&OsStr, &OsStr)> {
     Some((OsStr::from_bytes(&entry[..equals]), OsStr::from_bytes(&entry[equals + 1..])))
 }
 
-/// Takes on the daemon's resource limits, nice level and umask. A daemon with another limit is
+/// Takes on the daemon's resource limits and umask. A daemon with another limit is
 /// better than no daemon, so failures are ignored.
 fn restore_limits(exec_context: &ExecContext) {
     for (key, resource) in RESOURCE_LIMITS {
@@ -257,7 +246,6 @@ fn restore_limits(exec_context: &ExecContext) {
         let limit = Rlimit { current: soft.parse().ok(), maximum: hard.parse().ok() };
         let _ = rustix::process::setrlimit(resource, limit);
     }
-    let _ = rustix::process::setpriority_process(None, exec_context.nice);
     rustix::process::umask(Mode::from_bits_truncate(exec_context.umask.unwrap_or(DEFAULT_UMASK)));
 }
 
