@@ -168,6 +168,12 @@ impl Behaviour {
         self.version >= 239
     }
 
+    /// Returns whether the host can be taken to have `setsid --wait`, which came with util-linux
+    /// 2.24. CentOS 7 has 2.23.
+    pub fn comes_with_setsid_wait(self) -> bool {
+        self.version > 219
+    }
+
     /// Returns whether systemd has OOMPolicy=.
     pub fn has_oom_policy(self) -> bool {
         self.version >= 243

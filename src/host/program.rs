@@ -3,8 +3,10 @@
 //! For an interpreter the program is the script, module or jar, since "java" or "python3" tells an
 //! operator little. Throughout this file, `words` is a command line from `argv[0]` on.
 
-use super::known_programs::{INTERPRETERS, Interpreter, MULTI_CALL_BINARIES, PLAIN_WRAPPERS};
-use crate::text::file_name;
+use super::known_programs::{
+    INTERPRETERS, Interpreter, MULTI_CALL_BINARIES, PLAIN_WRAPPERS, READABLE_SHELLS,
+};
+use crate::text::{contains, file_name};
 
 /// The number of bytes to which the kernel cuts a process's name, its `comm`.
 pub const COMM_LIMIT: usize = 15;
@@ -70,17 +72,27 @@ pub fn command_behind_env<'w, 'a>(words: &'w [&'a [u8]]) -> Option<&'w [&'a [u8]
     Some(command)
 }
 
-/// Returns the command that a chain of wrappers finally runs, as in `env -u NAME nohup COMMAND`.
-/// The result is `None` if the command line begins with no wrapper that can be seen through.
+/// Returns the command that a chain of wrappers finally runs, as in `env -u NAME nohup COMMAND`
+/// or `bash -c 'exec "$$@" >>log' bash COMMAND`. The result is `None` if the command line begins
+/// with no wrapper that can be seen through.
 pub fn command_behind_wrappers<'w, 'a>(words: &'w [&'a [u8]]) -> Option<&'w [&'a [u8]]> {
     let (program, args) = words.split_first()?;
-    let has_command =
-        args.first().is_some_and(|arg| !arg.starts_with(b"-") && !arg.contains(&b'$'));
-    let inner = if PLAIN_WRAPPERS.contains(file_name(program)) && has_command {
-        args
-    } else {
-        command_behind_env(words)?
+    let program = file_name(program);
+    let inner = match args {
+        [b"--wait", command @ ..] | command if PLAIN_WRAPPERS.contains(program) => command,
+        // The word after the script is the shell's `$0`. A unit file doubles each `$`.
+        [b"-c", script, _, command @ ..]
+            if READABLE_SHELLS.contains(program)
+                && contains(script, b"exec ")
+                && contains(script, b"\"$$@\"") =>
+        {
+            command
+        }
+        _ => command_behind_env(words)?,
     };
+    if inner.first().is_none_or(|word| word.starts_with(b"-") || word.contains(&b'$')) {
+        return None;
+    }
     command_behind_wrappers(inner).or(Some(inner))
 }
 

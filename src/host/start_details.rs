@@ -18,6 +18,9 @@ pub struct StartDetails {
     /// Whether the program can add to its own nice value with nice(2), and nothing shows that
     /// nice(1) started it. The value is then not to be set from outside as well.
     pub adds_nice_itself: bool,
+    /// Whether the program calls getppid(2). Some daemons, such as Exim, take a parent with PID 1
+    /// for a sign that they need not put themselves in the background.
+    pub looks_at_parent: bool,
     /// Where standard input comes from.
     pub input: StandardInput,
     /// The variables whose values are existing paths under `/run`, each as its name and the path.

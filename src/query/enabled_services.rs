@@ -9,7 +9,7 @@ use super::roles::Role;
 use super::{orphan_rules, programs};
 use crate::host::known_programs::GENERAL_TOOLS;
 use crate::host::program::is_interpreter_binary;
-use crate::host::{Exec, Manager, Pid, State, UnitFiles, UnitId, UnitKind, is_packaged_file};
+use crate::host::{Edge, Exec, Manager, Pid, State, UnitFiles, UnitId, UnitKind, is_packaged_file};
 use crate::text::file_name;
 
 /// A shorter name is the beginning of too many others to show that two belong together.
@@ -64,9 +64,16 @@ fn find_among<'h>(
     matches.into_iter().find(|unit| {
         // A snapshot does not say whether a running service is enabled.
         inquiry.ignoring_gaps(|| inquiry.enabled(unit)) == Some(&true)
+            && is_pulled_in(inquiry, unit)
             && inquiry.stop_settings(unit).is_some_and(|it| it.is_daemon() || it.remain_after_exit)
             && !runs_another_instance(inquiry, unit, pid)
     })
+}
+
+/// Returns whether another unit starts this one. An alias alone makes a unit count as enabled too.
+fn is_pulled_in(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    let edges = [Edge::WantedBy, Edge::RequiredBy, Edge::UpheldBy];
+    inquiry.dependencies(unit).is_some_and(|it| it.of_kinds(&edges).next().is_some())
 }
 
 /// Returns whether the service's ExecStart= starts the program that the process runs.

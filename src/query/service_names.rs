@@ -21,7 +21,7 @@ pub fn preferred_name(inquiry: &Inquiry, pid: Pid) -> String {
 
 /// Returns the text as a valid name, with one hyphen for each stretch of other characters.
 pub fn clean_name(text: &str) -> String {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"_.".contains(c));
     let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
     if service_named(&name).is_some() { name } else { FALLBACK_NAME.into() }
 }

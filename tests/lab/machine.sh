@@ -64,10 +64,10 @@ END
     unitscope move "$(pid flusher)" --yes
 }
 
-# This step runs before the reboot. It promotes the server `shop` for the next boot, and protects guarded.service.
+# This step runs before the reboot. It promotes the server `shop`, and protects guarded.service.
 promote_and_protect() {
     shop ""
-    unitscope promote "$(pid shop)" --at-boot --yes
+    unitscope promote "$(pid shop)" --yes
     service guarded "[Install]; WantedBy=multi-user.target" "nohup_start cache; become guarded"
     systemctl enable guarded
     await cache guarded

@@ -22,11 +22,15 @@ const TIES: &str = "--from ties.snapshot";
 const SYSTEMD_219: &str = "--from 219.snapshot";
 const SYSTEMD_239: &str = "--from 239.snapshot";
 
-/// No snapshot can give these finding codes, so lab cases cover them.
-const CODES_WITHOUT_A_GOLDEN: [&str; 1] = [
+/// No fixture gives these finding codes, so lab cases cover them.
+const CODES_WITHOUT_A_GOLDEN: [&str; 3] = [
     // A snapshot does not store which process asks.
     // The case `the-caller-is-among-the-victims` in `tests/cases/findings.toml` covers this code.
     "caller-inside",
+    // These two rest on details of a process that only a live host gives.
+    // `tests/cases/promote-restart.toml` and `tests/cases/promote.toml` cover them.
+    "no-rollback",
+    "setting-dropped",
 ];
 
 /// Runs the binary in the fixtures' folder, with a fixed locale and time zone and no other environment.
@@ -482,7 +486,7 @@ fn promote() {
         "promote",
         &[
             (DAEMONS, "promote <shop> --dry-run"),
-            (DAEMONS, "promote <shop> --at-boot --name store --dry-run"),
+            (DAEMONS, "promote <shop> --restart --name store --dry-run"),
             (DAEMONS, "promote <shop> --as root --dry-run --yes"),
             (DAEMONS, "promote <tool> --dry-run"),
             (DAEMONS, "promote <boxed> --dry-run"),

@@ -109,7 +109,7 @@ fn arguments_that_219_would_mangle_go_through_a_shell() {
         });
         let text =
             ask_without_reading(&host, |inquiry| service_file(inquiry, pid, None)).value.unwrap();
-        text.contains("ExecStart=/bin/bash -c")
+        text.contains("/bin/bash -c")
     };
     assert!(uses_a_shell(219, ";") && uses_a_shell(219, "$HOME"));
     assert!(!uses_a_shell(219, "a$b") && !uses_a_shell(239, ";"));

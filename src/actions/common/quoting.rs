@@ -27,6 +27,16 @@ pub fn quote_argument(bytes: &[u8]) -> String {
     quote(bytes).replace('$', "$$")
 }
 
+/// Quotes a shell script as one argument. Single quotes are used where they can be, since they
+/// leave the script's own double quotes readable.
+pub fn quote_script(script: &str) -> String {
+    if script.bytes().all(|byte| (b' '..=b'~').contains(&byte) && !b"'\\".contains(&byte)) {
+        format!("'{}'", script.replace('%', "%%").replace('$', "$$"))
+    } else {
+        quote_argument(script.as_bytes())
+    }
+}
+
 /// Returns whether a path can be the value of a directive such as WorkingDirectory=, which has no
 /// quoting or escapes.
 ///

@@ -56,7 +56,8 @@ enum DaemonEnd {
     /// The service had no main process, and its cgroup became empty.
     LostLastProcess,
     ExitedCleanly,
-    /// The main process exited with this status, which counts as success or whose failure was reset.
+    /// The main process exited with this status, which counts as success or whose failure was
+    /// reset.
     ExitedWith(i32),
 }
 

@@ -24,9 +24,11 @@ pub fn read_confinement(
     init_status: &StatusFile,
 ) -> Vec<Text> {
     let differs = |key| status.differs_from(init_status, key);
-    // Root normally holds every capability of its bounding set.
-    let is_reduced_root =
-        status.effective_id("Uid") == Some(0) && status.field("CapPrm") != status.field("CapBnd");
+    // An exec gives root every capability of its bounding set, unless SECBIT_NOROOT leaves it only
+    // the ambient ones or NoNewPrivs forbids that. Any other loss is the program's own doing.
+    let is_reduced_root = status.effective_id("Uid") == Some(0)
+        && status.field("CapPrm") != status.field("CapBnd")
+        && (status.bits("CapPrm") == status.bits("CapAmb").or(Some(0)) || differs("NoNewPrivs"));
     let from_status = [
         (differs("NoNewPrivs"), ExecContext::NO_NEW_PRIVILEGES),
         (differs("Seccomp") || differs("Seccomp_filters"), "a system call filter"),

@@ -21,7 +21,7 @@ use crate::host::program::{ProgramSource, is_interpreter_binary, program_source}
 use crate::host::{CommandLine, StandardInput, StartDetails};
 use crate::text::{Text, contains, file_name};
 
-/// How much of a program is searched for a call of nice(2). A binary's imports come early.
+/// How much of a program is searched for the name of a function. A binary's imports come early.
 const PROGRAM_SEARCH_BYTES: u64 = 4 << 20;
 
 /// Reads the details of the process with the directory `proc_dir`, such as "/proc/42".
@@ -43,7 +43,10 @@ pub fn read_start_details(proc_dir: &str) -> io::Result<StartDetails> {
             .is_some_and(|count| count != command.args().count()),
         shell_directory: variable(b"PWD").filter(|path| path.path().is_absolute()),
         scheduling: [cpu_affinity(&status), cpu_scheduling(&stat), io_scheduling(&stat)].concat(),
-        adds_nice_itself: stat.nice != 0 && !is_started_by_nice && calls_nice(proc_dir, &command),
+        adds_nice_itself: stat.nice != 0
+            && !is_started_by_nice
+            && calls(proc_dir, &command, "nice"),
+        looks_at_parent: calls(proc_dir, &command, "getppid"),
         input: read_standard_input(proc_dir, uid),
         runtime_paths: runtime_paths(&environ),
     })
@@ -103,18 +106,20 @@ fn io_scheduling(stat: &Stat) -> Vec<String> {
     }
 }
 
-/// Returns whether the process's script mentions a call of `nice`, or its binary imports that
+/// Returns whether the process's script mentions a call of the function, or its binary imports that
 /// function. An interpreter's binary proves nothing, since it imports whatever a script may call.
-fn calls_nice(proc_dir: &str, command: &CommandLine) -> bool {
+fn calls(proc_dir: &str, command: &CommandLine, function: &str) -> bool {
     let words = command.words();
-    let (path, mention): (_, &[u8]) = match program_source(&words) {
+    let (path, mention) = match program_source(&words) {
         ProgramSource::Script(script) => {
-            (Path::new(proc_dir).join("cwd").join(Text::from(script).path()), b"nice(")
+            let path = Path::new(proc_dir).join("cwd").join(Text::from(script).path());
+            (path, format!("{function}("))
         }
         _ if words.first().is_some_and(|program| is_interpreter_binary(program)) => return false,
-        _ => (Path::new(proc_dir).join("exe"), b"\0nice\0"),
+        _ => (Path::new(proc_dir).join("exe"), format!("\0{function}\0")),
     };
-    read_regular(&path, PROGRAM_SEARCH_BYTES).is_ok_and(|file| contains(&file.bytes, mention))
+    let program = read_regular(&path, PROGRAM_SEARCH_BYTES);
+    program.is_ok_and(|file| contains(&file.bytes, mention.as_bytes()))
 }
 
 fn read_standard_input(proc_dir: &str, uid: u32) -> StandardInput {

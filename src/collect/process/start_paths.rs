@@ -13,10 +13,12 @@ use crate::collect::files::parse::{lines, parse_number, shebang_line};
 use crate::collect::files::proc::{read_link, read_up_to, without_deleted_suffix};
 use crate::host::program::{COMM_LIMIT, ProgramSource, program_source};
 use crate::host::{CommandLine, Pid};
-use crate::text::{Text, contains, file_name};
+use crate::text::{Text, file_name};
 
 /// The most arguments, entries of PATH or files of one directory that are tried.
 const CANDIDATE_LIMIT: usize = 200;
+/// How much of a process's name must begin a part of its PID file's path.
+const NAME_START_LENGTH: usize = 3;
 /// The directories that are searched for a process without a PATH.
 const DEFAULT_PATH: &[u8] = b"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -142,26 +144,27 @@ impl<'a> StartClues<'a> {
     /// Returns a file that holds the process's PID. The file is either named by an argument, or
     /// lies in one of the usual directories.
     pub fn find_pid_file(&self, pid: Pid) -> Option<Text> {
-        let usual_directories = [
-            Path::new("/run").join(self.name.path()),
-            "/run".into(),
-            self.start_directory().to_owned(),
-        ];
-        let usual_files = usual_directories.into_iter().flat_map(|directory| {
-            let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-            entries.take(CANDIDATE_LIMIT).map(|entry| entry.path())
-        });
-        // A file without the process's name in its path may have been written by a start script,
-        // and a service would then wait for that file in vain.
-        let named_files = usual_files.filter(|path| {
-            path.extension().is_some_and(|extension| extension == "pid")
-                && contains(Text::from(path.as_path()).bytes(), self.name.bytes())
-        });
+        let mut directories = vec!["/run".into(), self.start_directory().to_owned()];
+        directories.extend(entries_of(Path::new("/run")).filter(|path| !path.is_symlink()));
+        // A file that is not named after the process may have been written by a start script, and a
+        // service would then wait for that file in vain. php-fpm8.2 has /run/php/php8.2-fpm.pid.
+        let name = self.name.bytes();
+        let name_start = &name[..name.len().min(NAME_START_LENGTH)];
+        let named_files =
+            directories.iter().flat_map(|directory| entries_of(directory)).filter(|path| {
+                path.extension().is_some_and(|extension| extension == "pid")
+                    && path.iter().any(|part| part.as_encoded_bytes().starts_with(name_start))
+            });
         let arguments =
             self.path_arguments().map(|argument| resolve(self.start_directory(), argument));
         let path = arguments.chain(named_files).find(|path| read_pid_file(path) == Some(pid))?;
         Some(path.as_path().into())
     }
+}
+
+fn entries_of(directory: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.take(CANDIDATE_LIMIT).map(|entry| entry.path())
 }
 
 /// Makes a path absolute and drops its `.` components, without following any link.

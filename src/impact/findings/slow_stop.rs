@@ -17,7 +17,7 @@ pub const SLOW_STOP: Code = Code {
     label: None,
     severity: Severity::Warning,
     documentation: "A stop or a shutdown has to wait for a timeout, because a process ignores its \
-        signal or is sent none. `unitscope promote` reports this for the daemon that it has to \
+        signal or is sent none. `promote --restart` reports this for the daemon that it has to \
         stop. Move or end that process first.",
 };
 

@@ -127,7 +127,9 @@ impl<'r> Recovery<'r> {
         actor.collector.forget_journal();
         let journal_lines =
             actor.query_host(|inquiry| log::lines_since(inquiry, unit, self.began_at));
-        let hidden_arguments = self.request.hidden_arguments.iter();
+        // The name of an option is no secret, and hiding it would garble a message about a typo.
+        let hidden_arguments = (self.request.hidden_arguments.iter())
+            .filter(|(_, value)| !value.starts_with("--") || value.contains('='));
         variables
             .extend(hidden_arguments.map(|(_, value)| ("ARGUMENT".into(), value.as_str().into())));
         actor.result.log = journal_lines

@@ -3,10 +3,11 @@
 
 use super::draft::{ServiceDraft, Startup};
 use crate::actions::common::quoting::{comment, is_expressible_path};
-use crate::host::{Behaviour, Manager, Signal, UnitKind};
+use crate::host::known_programs::SHELLS;
+use crate::host::{Behaviour, Manager, Pid, Signal, UnitKind};
 use crate::query::Inquiry;
 use crate::query::rights::restrictions_to_keep;
-use crate::text::Text;
+use crate::text::{Text, file_name};
 
 /// The umask that systemd gives a service by default.
 const DEFAULT_UMASK: u32 = 0o022;
@@ -27,15 +28,36 @@ pub fn path_directive(key: &str, path: &Text) -> String {
 /// under systemd, so that Type=forking fits. The other way is ExitType=cgroup, which old versions
 /// lack, and under which a daemon's workers would keep the service active after its crash.
 pub fn is_always_forked(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) -> bool {
-    let has_workers = !inquiry.host.children(draft.pid).is_empty();
     startup == Startup::Unknown
-        && (has_workers || !systemd_supports(inquiry, Behaviour::has_exit_type))
+        && (has_workers(inquiry, draft) || !systemd_supports(inquiry, Behaviour::has_exit_type))
+}
+
+/// Returns whether the daemon handles SIGTERM, and has only forks of itself as children. Such a
+/// daemon ends its workers in its own order. A shell does not.
+fn ends_own_workers(inquiry: &Inquiry, draft: &ServiceDraft) -> bool {
+    let is_worker = |child: &Pid| {
+        let executable = inquiry.ignoring_gaps(|| inquiry.executable(*child));
+        executable.is_some_and(|executable| executable.path == draft.executable.path)
+    };
+    has_workers(inquiry, draft)
+        && draft.stat.masks.caught.has(Signal::TERM)
+        && !SHELLS.contains(file_name(draft.executable.path.bytes()))
+        && inquiry.host.children(draft.pid).iter().all(is_worker)
+}
+
+fn has_workers(inquiry: &Inquiry, draft: &ServiceDraft) -> bool {
+    !inquiry.host.children(draft.pid).is_empty()
 }
 
 /// Returns the service's Type=, and the directives that restart it after a crash.
 pub fn supervision(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) -> Vec<String> {
-    let pid_file =
-        draft.exec_context.pid_file.as_ref().filter(|path| is_expressible_path(path.bytes()));
+    let is_always_forked = is_always_forked(inquiry, draft, startup);
+    // A daemon without workers, such as redis, may write its PID file only when it forks.
+    let pid_file = draft.exec_context.pid_file.as_ref().filter(|path| {
+        is_expressible_path(path.bytes())
+            && (startup == Startup::Forks || has_workers(inquiry, draft))
+    });
+    let either_way = comment("This works whether or not it puts itself in the background");
     let mut lines: Vec<String> = match (startup, pid_file) {
         (Startup::Foreground, _) => vec!["Type=simple".into()],
         (Startup::Forks, Some(path)) => {
@@ -45,14 +67,13 @@ pub fn supervision(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) ->
             comment("It puts itself in the background. Add PIDFile= if it writes one"),
             "Type=forking".into(),
         ],
-        (Startup::Unknown, _) => {
-            let note = comment("This works whether or not it puts itself in the background");
-            if is_always_forked(inquiry, draft, startup) {
-                vec![note, "Type=forking".into()]
-            } else {
-                vec![note, "Type=simple".into(), "ExitType=cgroup".into()]
-            }
+        (Startup::Unknown, _) if !is_always_forked => {
+            vec![either_way, "Type=simple".into(), "ExitType=cgroup".into()]
         }
+        (Startup::Unknown, Some(path)) => {
+            vec![either_way, "Type=forking".into(), path_directive("PIDFile=", path)]
+        }
+        (Startup::Unknown, None) => vec![either_way, "Type=forking".into()],
     };
 
     // A daemon that forks once leads its own session. After fork, setsid and fork it does not, and
@@ -60,17 +81,22 @@ pub fn supervision(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) ->
     // that process exits.
     let has_forked_twice =
         draft.exec_context.is_fork_without_exec && draft.stat.session != draft.pid;
-    let has_no_main = is_always_forked(inquiry, draft, startup)
-        || (startup == Startup::Forks && pid_file.is_none() && has_forked_twice);
+    let has_no_main =
+        pid_file.is_none() && (is_always_forked || (startup == Startup::Forks && has_forked_twice));
     if has_no_main {
         lines.push("GuessMainPID=no".into());
     }
     // A crash looks like a clean exit unless systemd knows the daemon as the main process, and is
     // its parent.
-    let sees_crash =
-        !has_no_main && startup != Startup::Unknown && (!draft.is_adopted || draft.stat.ppid == 1);
+    let knows_main = !has_no_main && (startup != Startup::Unknown || is_always_forked);
+    let sees_crash = knows_main && (!draft.is_adopted || draft.stat.ppid == 1);
     lines.push(if sees_crash { "Restart=on-failure" } else { "Restart=always" }.into());
     lines.push("RestartSec=2".into());
+    if knows_main && ends_own_workers(inquiry, draft) {
+        // After a crash, Apache's workers ignore SIGTERM, and would hold up the next start for 90
+        // s.
+        lines.push("KillMode=mixed".into());
+    }
     // A program that catches SIGTERM may answer it with status 143, as Java and shells do.
     if draft.stat.masks.caught.has(Signal::TERM) {
         lines.push("SuccessExitStatus=143".into());

@@ -36,9 +36,9 @@ pub enum Startup {
 pub enum StartDirectory {
     /// The operator has given the directory, or nothing suggests that the daemon has left it.
     Known,
-    /// The daemon is in `/`, where it may have gone by itself, and the directory is that of the
-    /// shell that started it. If the daemon's launcher chose `/`, any directory will do.
-    FromShell,
+    /// The daemon may have changed its directory by itself, so it may never have been started in
+    /// this one. The service therefore also starts if the directory is missing.
+    Likely,
     /// The daemon has put itself in the background and is in `/`, and nothing says where it began.
     Guessed,
 }
@@ -122,16 +122,22 @@ impl<'h> ServiceDraft<'h> {
         Ok(draft)
     }
 
-    /// Looks for the directory that a daemon was started in, if it may have changed to `/` when it
-    /// put itself in the background.
+    /// Looks for the directory that a daemon was started in, if it may have left that directory
+    /// when it put itself in the background. Most such daemons change to `/`.
     fn trace_start_directory(&mut self, inquiry: &Inquiry) {
         let shell_directory = self.details.shell_directory.as_ref();
         if !self.exec_context.is_fork_without_exec
-            || self.command.directory.as_str() != "/"
             || shell_directory == Some(&self.command.directory)
         {
             return;
         }
+        if self.command.directory.as_str() != "/" {
+            if shell_directory.is_some() {
+                self.start_directory = StartDirectory::Likely;
+            }
+            return;
+        }
+
         self.start_directory = StartDirectory::Guessed;
         let Some(directory) = shell_directory.filter(|path| outlasts_reboot(path)) else { return };
         // The daemon may never have been in that directory, so no other user may plant files there.
@@ -139,7 +145,7 @@ impl<'h> ServiceDraft<'h> {
         let permissions = file.and_then(|file| file.permissions.as_ref());
         if permissions.is_some_and(|it| it.is_writable_only_by_root() || it.owner == self.uid) {
             self.command.directory = directory.clone();
-            self.start_directory = StartDirectory::FromShell;
+            self.start_directory = StartDirectory::Likely;
         }
     }
 
@@ -213,9 +219,8 @@ impl<'h> ServiceDraft<'h> {
         let parent = self.stat.ppid;
         let has_lost_parent = inquiry.is_service_manager(parent);
         if !self.exec_context.is_fork_without_exec {
-            let may_have_forked = has_lost_parent
-                && self.stat.session == self.pid
-                && self.command.args.iter().any(|arg| BACKGROUND_OPTIONS.contains(&arg.as_str()));
+            let may_have_forked =
+                has_lost_parent && self.stat.session == self.pid && self.has_background_option();
             return if may_have_forked { Startup::Unknown } else { Startup::Foreground };
         }
         // The process is a fork. Its original parent has exited if the present parent is a service
@@ -224,6 +229,18 @@ impl<'h> ServiceDraft<'h> {
             .ignoring_gaps(|| inquiry.executable(parent))
             .is_some_and(|executable| executable.path != self.executable.path);
         if has_lost_parent || has_other_parent { Startup::Forks } else { Startup::Foreground }
+    }
+
+    /// Returns whether the command has an option such as `-D`, and not with a value as in
+    /// `postgres -D DIRECTORY`.
+    fn has_background_option(&self) -> bool {
+        let args = &self.command.args;
+        args.iter().enumerate().any(|(index, arg)| {
+            let may_have_value =
+                args.get(index + 1).is_some_and(|next| !next.as_str().starts_with('-'));
+            BACKGROUND_OPTIONS.contains(&arg.as_str())
+                && (arg.as_str().starts_with("--") || !may_have_value)
+        })
     }
 
     /// Returns a finding, which is a warning with a code and advice, about the process in its

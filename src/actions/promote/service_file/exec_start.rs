@@ -10,7 +10,7 @@ use super::directives::{is_always_forked, path_directive, systemd_supports};
 use super::draft::{ServiceDraft, StartDirectory, Startup};
 use super::environment::{argument_variable, name_for_systemd};
 use crate::actions::common::quoting::{
-    comment, is_expressible_path, is_plain, quote, quote_argument,
+    comment, is_expressible_path, is_plain, quote, quote_argument, quote_script,
 };
 use crate::host::{Behaviour, Signal, StandardInput, StreamFile};
 use crate::query::Inquiry;
@@ -40,7 +40,7 @@ pub fn lines(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) -> Vec<S
         lines.push(comment(&format!("It was started in {directory}, which its user cannot enter")));
         directory = "/".into();
     }
-    let is_directory_optional = draft.start_directory == StartDirectory::FromShell
+    let is_directory_optional = draft.start_directory == StartDirectory::Likely
         && systemd_supports(inquiry, Behaviour::takes_optional_directory);
 
     let (reasons, mut words) = wrappers(inquiry, draft, startup);
@@ -52,9 +52,8 @@ pub fn lines(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) -> Vec<S
     let openers = choose_openers(inquiry, draft);
     let shell_files: Vec<&StreamFile> =
         openers.shell.iter().copied().chain(input_file(draft)).collect();
-    let reason_for_shell = if !is_expressible(inquiry, command, &directory)
-        || (needs_direct_start && !words.is_empty())
-    {
+    let is_expressible = is_expressible(inquiry, command, &directory);
+    let reason_for_shell = if !is_expressible || (needs_direct_start && !words.is_empty()) {
         Some("A unit file cannot hold its path, directory or arguments directly")
     } else if shell_files.is_empty() {
         None
@@ -63,7 +62,9 @@ pub fn lines(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) -> Vec<S
     };
 
     if let Some(reason) = reason_for_shell {
-        words.extend(through_shell(draft, &directory, is_directory_optional, &shell_files));
+        let separator = if is_directory_optional { ";" } else { " &&" };
+        let enter = format!("cd {}{separator}", shell_word(directory.bytes()));
+        words.extend(through_shell(draft, &enter, &shell_files, is_expressible));
         lines.extend([comment(reason), format!("ExecStart={}", words.join(" "))]);
     } else {
         words.extend(direct(draft, /* is_first_program */ words.is_empty()));
@@ -106,6 +107,12 @@ fn wrappers(
     let (mut reasons, mut words) = (Vec::new(), Vec::new());
     if is_always_forked(inquiry, draft, startup) {
         words.push("/usr/bin/setsid".into());
+    } else if startup == Startup::Forks
+        && draft.details.looks_at_parent
+        && systemd_supports(inquiry, Behaviour::comes_with_setsid_wait)
+    {
+        reasons.push(comment("setsid is its parent, since some daemons do not fork under PID 1"));
+        words.extend(["/usr/bin/setsid".into(), "--wait".into()]);
     }
 
     let hidden = draft.hidden_arguments();
@@ -192,44 +199,50 @@ fn hidden_argument(index: usize) -> String {
     format!("${{{}}}", argument_variable(index))
 }
 
-/// Returns the words of ExecStart= with which bash enters the directory, opens `files`, and
-/// replaces itself with the command. The hidden arguments are bash's own.
+/// Returns the words of ExecStart= with which bash runs `enter`, opens `files`, and replaces itself
+/// with the command. If the command `is_expressible`, it follows the script as bash's arguments,
+/// where a forecast can see it. Otherwise it is in the script, and only the hidden arguments
+/// follow.
 fn through_shell(
     draft: &ServiceDraft,
-    directory: &Text,
-    is_directory_optional: bool,
+    enter: &str,
     files: &[&StreamFile],
+    is_expressible: bool,
 ) -> Vec<String> {
     let command = &draft.command;
-    let mut words = Vec::new();
-    let mut shell_arguments = Vec::new();
+    let mut script = vec![format!("{enter} exec")];
     if command.args[0] != command.program {
-        words.push(format!("-a {}", shell_word(command.args[0].bytes())));
+        script.push(format!("-a {}", shell_word(command.args[0].bytes())));
     }
-    words.push(shell_word(command.program.bytes()));
-    for (index, arg) in command.args.iter().enumerate().skip(1) {
+
+    let mut shell_arguments = Vec::new();
+    for (index, word) in [&command.program].into_iter().chain(&command.args[1..]).enumerate() {
         if draft.is_hidden_argument(index) {
             shell_arguments.push(hidden_argument(index));
-            words.push(format!("\"${{{}}}\"", shell_arguments.len()));
+            if !is_expressible {
+                script.push(format!("\"${{{}}}\"", shell_arguments.len()));
+            }
+        } else if is_expressible {
+            shell_arguments.push(quote_argument(word.bytes()));
         } else {
-            words.push(shell_word(arg.bytes()));
+            script.push(shell_word(word.bytes()));
         }
+    }
+    if is_expressible {
+        script.push("\"$@\"".into());
     }
     for file in files {
         let redirection = if file.fd == 0 { "<" } else { ">>" };
-        words.push(format!("{}{redirection}{}", file.fd, shell_word(file.path.bytes())));
+        script.push(format!("{}{redirection}{}", file.fd, shell_word(file.path.bytes())));
     }
 
-    let separator = if is_directory_optional { ";" } else { " &&" };
-    let script =
-        format!("cd {}{separator} exec {}", shell_word(directory.bytes()), words.join(" "));
-    let mut line = vec!["/bin/bash".into(), "-c".into(), quote_argument(script.as_bytes())];
+    let mut words = vec!["/bin/bash".into(), "-c".into(), quote_script(&script.join(" "))];
     if !shell_arguments.is_empty() {
         // The first word after the script becomes `$0`, with which bash begins its messages.
-        line.push("bash".into());
-        line.extend(shell_arguments);
+        words.push("bash".into());
+        words.extend(shell_arguments);
     }
-    line
+    words
 }
 
 /// Returns a directive for each output file that systemd opens, and a comment for each that nothing

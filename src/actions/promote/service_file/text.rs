@@ -6,8 +6,8 @@ use super::draft::{ServiceDraft, Startup};
 use super::environment::{Variable, is_passed_on, name_for_systemd};
 use super::paths::ENVIRONMENT_DIRECTORY;
 use super::{directives, exec_start, runtime_directories};
-use crate::actions::common::quoting::{comment, is_plain, quote};
-use crate::query::{Inquiry, rights};
+use crate::actions::common::quoting::{comment, quote};
+use crate::query::{Inquiry, rights, service_names};
 use crate::text::Text;
 
 /// Returns the unit file for a draft. The file does not mention its own name, so it can be saved
@@ -21,14 +21,11 @@ pub fn unit_file_text(
     startup: Startup,
     environment: Option<&[Variable]>,
 ) -> String {
-    // The process chose its own name, so only characters that need no quoting are kept.
-    let name: String =
-        inquiry.name(draft.pid).chars().filter(|c| is_plain(c.to_string().as_bytes())).collect();
     let label = inquiry.label(draft.pid);
     let mut lines = vec![
         comment(&format!("For {label} in {}, written by unitscope", draft.unit)),
         "[Unit]".into(),
-        format!("Description={}", if name.is_empty() { "Daemon" } else { &name }),
+        format!("Description={}", service_names::preferred_name(inquiry, draft.pid)),
         // A daemon that was started by hand found the network up.
         "Wants=network-online.target".into(),
         "After=network-online.target remote-fs.target nss-user-lookup.target".into(),
