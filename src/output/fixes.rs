@@ -76,9 +76,11 @@ pub fn unitscope_for_unit(host: &Host, subcommand: &str, unit: &UnitId) -> Vec<T
 
 /// Returns the advice that gives a running daemon a service, as a clause such as "give it a service
 /// with `unitscope promote 188`". `flags` are added to that command. The result is `None` for a
-/// process that must not get a service, such as a container's monitor.
+/// process that must not get a service, such as a container or its monitor.
 pub fn service_advice(inquiry: &Inquiry, pid: Pid, flags: &[&str]) -> Option<String> {
-    if program_behaviour::is_kept_by_runtime(inquiry, pid) {
+    let signal_state = inquiry.ignoring_gaps(|| inquiry.signal_state(pid));
+    let is_container = signal_state.is_some_and(|state| state.is_namespace_init);
+    if is_container || program_behaviour::is_kept_by_runtime(inquiry, pid) {
         return None;
     }
     if let Some(unit) = enabled_services::find_by_name(inquiry, pid) {

@@ -64,10 +64,19 @@ END
     unitscope move "$(pid flusher)" --yes
 }
 
-# This step runs before the reboot. It promotes the server `shop`, and protects guarded.service.
+# This step runs before the reboot. It promotes the server `shop`, which must come back after a crash, and protects
+# guarded.service.
 promote_and_protect() {
-    shop ""
-    unitscope promote "$(pid shop)" --yes
+    shop "" "child worker;"
+    await worker
+    local old
+    old=$(pid shop)
+    unitscope promote "$old" --yes
+    grep -q ':pids:/system.slice/shop.service$' "/proc/$(pid worker)/cgroup"
+    kill -KILL "$old"
+    eventually dead "$old"
+    sleep 5
+    eventually answers 7001 "hello open"
     service guarded "[Install]; WantedBy=multi-user.target" "nohup_start cache; become guarded"
     systemctl enable guarded
     await cache guarded

@@ -38,7 +38,7 @@ pub fn variables(environ: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
 /// No shell can set a name such as `spring.profiles.active`, but `env` can, and programs read it.
 fn is_variable_name(name: &[u8]) -> bool {
     name.first().is_some_and(|first| first.is_ascii_alphabetic() || *first == b'_')
-        && name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(byte))
+        && name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_.-:".contains(byte))
 }
 
 /// Reads the names and the values of a process's variables. `unitscope promote` and `unitscope

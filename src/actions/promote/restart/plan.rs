@@ -100,7 +100,11 @@ impl RestartPlan {
                 directory: command.directory.bytes().to_vec(),
                 input: input_file(draft).map(|file| file.path.bytes().to_vec()),
                 as_root: rolls_back_as_root,
-                sets_nice: !draft.details.adds_nice_itself,
+                sets_nice: if draft.has_lost_arguments {
+                    !draft.command_adds_nice()
+                } else {
+                    !draft.details.adds_nice_itself
+                },
             },
             not_restorable,
         }

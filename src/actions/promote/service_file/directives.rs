@@ -133,7 +133,7 @@ pub fn identity_and_scheduling(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<S
         }
     }
     lines.extend_from_slice(&draft.details.scheduling);
-    if exec_context.nice != 0 && !draft.details.adds_nice_itself {
+    if exec_context.nice != 0 && !draft.command_adds_nice() {
         lines.push(format!("Nice={}", exec_context.nice));
     }
     if exec_context.oom_score_adjust != 0 {

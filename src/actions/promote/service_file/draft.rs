@@ -201,6 +201,13 @@ impl<'h> ServiceDraft<'h> {
         names.filter(|name| has_unusual_name(name) && is_passed_on(name)).collect()
     }
 
+    /// Returns whether the service's command adds the daemon's nice value by itself, so that Nice=
+    /// would double it.
+    pub fn command_adds_nice(&self) -> bool {
+        let runs_nice = self.command.args.iter().any(|arg| file_name(arg.bytes()) == b"nice");
+        self.details.adds_nice_itself || (self.is_command_given && runs_nice)
+    }
+
     /// Returns whether the process has overwritten its environment to make room for its title.
     pub fn has_lost_environment(&self) -> bool {
         self.has_lost_arguments && self.exec_context.environment_names.is_empty()

@@ -50,16 +50,18 @@ pub fn is_passed_on(name: &Text) -> bool {
     ![SET_AT_EACH_START, LOGIN_VARIABLES, AGENT_VARIABLES].iter().any(|list| is_listed(name, list))
 }
 
-/// Returns whether the name has a dot or a hyphen, which systemd does not take in a variable's
-/// name.
+/// Returns whether the name has a dot, a hyphen or a colon, which systemd does not take in a
+/// variable's name.
 pub fn has_unusual_name(name: &Text) -> bool {
-    name.as_str().contains(['.', '-'])
+    name.as_str().contains(['.', '-', ':'])
 }
 
 /// Returns the name under which systemd is given a variable. `env` gives an unusual name back.
 pub fn name_for_systemd(name: &Text) -> String {
     if has_unusual_name(name) {
-        format!("UNITSCOPE_{}", name.as_str().replace('.', "_DOT_").replace('-', "_HYPHEN_"))
+        let spelled_out =
+            name.as_str().replace('.', "_DOT_").replace('-', "_HYPHEN_").replace(':', "_COLON_");
+        format!("UNITSCOPE_{spelled_out}")
     } else {
         name.as_str().into()
     }
