@@ -17,6 +17,7 @@ use super::arguments::{
 use super::execute::execute;
 use super::exit_status::ExitStatus;
 use super::invocation::{Invocation, single_unit_name};
+use super::own_arguments;
 use crate::actions::common::targets::Target;
 use crate::actions::job::batch::plan::BatchRequest;
 use crate::actions::plan::Request;
@@ -122,6 +123,8 @@ pub fn promote(
     invocation: &mut Invocation,
     arguments: &PromoteArguments,
 ) -> Result<ExitStatus, Refusal> {
+    // The command may hold a password. A kernel that forbids the write is no reason to give up.
+    let _ = own_arguments::erase_last(&arguments.command);
     let consent = &arguments.consent;
     let directory = arguments.directory.as_deref().map(std::path::absolute).transpose();
     let directory = directory.map_err(|error| {

@@ -248,7 +248,7 @@ pub struct PromoteArguments {
     #[command(flatten)]
     pub consent: ConsentOptions,
 
-    /// What starts it, if it has rewritten its command line. No other user can read the arguments
+    /// What starts it, if it has rewritten its command line. The service keeps the arguments from other users
     #[arg(last = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
 }

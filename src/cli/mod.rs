@@ -17,6 +17,7 @@ mod exit_status;
 mod impact;
 mod invocation;
 mod man_page;
+mod own_arguments;
 mod print;
 mod prompt;
 mod queries;

@@ -100,7 +100,7 @@ impl Systemd {
             ("RemainAfterExit", true.into()),
             ("DefaultDependencies", false.into()),
             ("ExecStart", vec![(request.command.path.to_unicode(), args, may_fail)].into()),
-            ("StandardStreamFileDescriptor", Fd::from(request.output).into()),
+            ("StandardOutputFileDescriptor", Fd::from(request.output).into()),
             ("StandardErrorFileDescriptor", Fd::from(request.output).into()),
         ]);
         self.start_transient_unit(request.unit, "ignore-dependencies", properties)

@@ -34,6 +34,7 @@ fn event(search: &EndingSearch, entry: &JournalEntry) -> Option<EndEvent> {
         began_at: entry.at,
         ended_at: entry.at,
         is_in_this_boot: entry.monotonic.is_some(),
+        // The record does not say whether SIGKILL followed, and no report names the signal.
         exit: Some(CommandExit::main_process(/* was_killed */ true, Signal::TERM.0)),
         ..RunEnding::default()
     };

@@ -13,7 +13,7 @@
 use std::time::{Duration, Instant};
 
 use super::install::{install_service, remove_service_files};
-use super::plan::plan_move_out;
+use super::plan::{adopted_roots, plan_move_out};
 use super::protocol::HelperRequest;
 use super::startup::await_up;
 use crate::actions::common::actor::{Actor, MANAGER_TIMEOUT, POLL_INTERVAL};
@@ -29,7 +29,7 @@ use crate::actions::rescue::run::IfEnded;
 use crate::actions::rescue::sweep::sweep;
 use crate::actions::rescue::{self, drain};
 use crate::collect::liveness::is_alive;
-use crate::host::{ActiveState, Process, ProcessId, Signal, UnitId, untried_mark};
+use crate::host::{ActiveState, Process, ProcessId, Signal, TimeoutMode, UnitId, untried_mark};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::Text;
 
@@ -112,6 +112,7 @@ fn drop_in_text(pid_file: &str) -> String {
          KillSignal=SIGCONT\n\
          SendSIGHUP=no\n\
          SendSIGKILL=no\n\
+         TimeoutStopFailureMode=terminate\n\
          TimeoutStopSec=1\n"
     )
 }
@@ -131,11 +132,15 @@ impl Adoption<'_> {
         })?;
         let placeholder = self.await_state(actor, "start", |inquiry| self.placeholder(inquiry))?;
         let cgroups = read_cgroup_file(placeholder).ok_or_else(|| self.failed("start"))?;
-        let mut trees = actor.query_host(|inquiry| plan_scope_per_tree(inquiry, &[daemon]))?;
-        // With a time of 0, the sweep also takes the processes in the daemon's session that have
-        // lost their parent, however old they are.
-        let tree = NewScope { unit: unit.clone(), planned_at: 0, ..trees.scopes.remove(0) };
-        sweep(actor, &[(&tree, &cgroups)])?;
+        let mut trees = actor
+            .query_host(|inquiry| plan_scope_per_tree(inquiry, &adopted_roots(inquiry, daemon)))?
+            .scopes;
+        for tree in &mut trees {
+            tree.unit = unit.clone();
+        }
+        let destinations: Vec<(&NewScope, &[u8])> =
+            trees.iter().map(|tree| (tree, &cgroups[..])).collect();
+        sweep(actor, &destinations)?;
         if !is_alive(daemon) {
             return Err(ended_since_plan(daemon.pid));
         }
@@ -172,7 +177,11 @@ impl Adoption<'_> {
     /// Returns whether systemd has the drop-in's settings loaded, or `None` if it did not say.
     fn is_stop_harmless(&self, inquiry: &Inquiry) -> Option<bool> {
         let settings = inquiry.stop_settings(self.unit)?;
-        Some(settings.kill_signal == Signal::CONT && !settings.send_sigkill)
+        Some(
+            settings.kill_signal == Signal::CONT
+                && !settings.send_sigkill
+                && settings.timeout_mode.is_none_or(|mode| mode == TimeoutMode::Terminate),
+        )
     }
 
     /// Returns the service's placeholder once that runs. Until it has the name `sleep`, systemd is
@@ -234,11 +243,7 @@ impl Adoption<'_> {
         });
         // Without the drop-in, a stop would end the daemon if the service has taken it over.
         if has_started && self.load_drop_in(actor).is_err() {
-            let _ = install::remove_file(&self.drop_in.0);
-            return format!(
-                "{unit} was kept, since its stop could end the daemon; run `systemctl \
-                 daemon-reload`, and see `systemctl status {unit}`"
-            );
+            return self.keep(actor, old_cgroups);
         }
         let placeholder = actor.query_host(|inquiry| self.placeholder(inquiry));
         let _ = install::stop_and_reset(actor, unit, STOP_TIMEOUT);
@@ -260,6 +265,22 @@ impl Adoption<'_> {
         }
     }
 
+    /// Leaves a service that cannot be stopped safely. Returns a note that says how to finish.
+    fn keep(&self, actor: &mut Actor, old_cgroups: &[u8]) -> String {
+        let unit = self.unit;
+        if actor.query_host(|inquiry| self.adopted_at(inquiry)).is_some() {
+            let _ = install::remove_file(&self.drop_in.0);
+            return format!(
+                "The daemon is the main process of {unit}. Run `systemctl daemon-reload` to finish"
+            );
+        }
+        self.move_back(actor, old_cgroups);
+        format!(
+            "The daemon was moved back, but {unit} could not be removed. Do not stop it while \
+             `systemctl status {unit}` shows the daemon as its main process"
+        )
+    }
+
     /// Moves the service's processes back into the daemon's old cgroups. If the old unit has gone
     /// meanwhile, as an empty scope does, the daemon gets a new scope.
     fn move_back(&self, actor: &mut Actor, old_cgroups: &[u8]) {
@@ -273,8 +294,9 @@ impl Adoption<'_> {
             }
         }
         if scopes::current_unit(actor, self.daemon.pid).as_ref() == Some(self.unit)
-            && let Ok(moves) =
-                actor.query_host(|inquiry| plan_scope_per_tree(inquiry, &[self.daemon]))
+            && let Ok(moves) = actor.query_host(|inquiry| {
+                plan_scope_per_tree(inquiry, &adopted_roots(inquiry, self.daemon))
+            })
         {
             // The note of the withdrawal says where the daemon is, so an error adds nothing.
             let _ = rescue::run::run(actor, &moves, IfEnded::CarryOn);

@@ -12,6 +12,7 @@ use crate::actions::common::plan::{UNIT_DIRECTORY, critical};
 use crate::actions::common::ports::Ports;
 use crate::check::rules::runs_outside_unit::RUNS_OUTSIDE_UNIT;
 use crate::host::{Pid, UnitId};
+use crate::impact::findings::action_codes::MORE_RIGHTS;
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes;
 use crate::query::{ErrorCode, Inquiry, Refusal, service_names};
@@ -134,8 +135,14 @@ impl<'i, 'h> Corrections<'i, 'h> {
             words::full_list(root_signs)
         );
         self.reasons.push((ErrorCode::DroppedRoot, reason));
-        self.options.user = Some("root".into());
-        0
+        // Any process can make itself look as if it had given up root, so the kernel has to confirm
+        // it.
+        if draft.exec_context.ids_at_exec.is_some_and(|(uid, _)| uid == 0) {
+            self.options.user = Some("root".into());
+            return 0;
+        }
+        self.options.user = Some(user);
+        draft.uid
     }
 
     /// Returns the new service. It has the operator's name if that is usable, and otherwise a free
@@ -206,7 +213,10 @@ impl<'i, 'h> Corrections<'i, 'h> {
         refusal.reasons = self.reasons.iter().map(|(_, reason)| reason.clone()).collect();
         refusal.reasons.extend(blocking.iter().map(|finding| describe_critical(finding)));
         if let Some(allowed) = &mut self.options.allowed {
-            allowed.extend(blocking.iter().map(|finding| finding.code).collect::<BTreeSet<Code>>());
+            // A pasted line must not hand out rights, so the operator has to type that code.
+            let codes =
+                blocking.iter().map(|finding| finding.code).filter(|code| *code != MORE_RIGHTS);
+            allowed.extend(codes.collect::<BTreeSet<Code>>());
         }
         refusal.corrected_command = Some(self.command_line());
         Err(refusal)

@@ -95,7 +95,8 @@ fn plan_promotion(
     }
     // A promotion takes the same processes as a move into a scope would, and refuses the same. One
     // root gives exactly one scope.
-    let processes = rescue::plan::plan_scope_per_tree(inquiry, &[daemon])?.scopes.remove(0).members;
+    let mut processes =
+        rescue::plan::plan_scope_per_tree(inquiry, &[daemon])?.scopes.remove(0).members;
     let pids: Vec<Pid> = processes.iter().map(|id| id.pid).collect();
 
     let mut draft = ServiceDraft::new(inquiry, daemon.pid)?;
@@ -125,6 +126,9 @@ fn plan_promotion(
         draft.is_adopted = true;
         let moves = plan_move_out(inquiry, daemon)?;
         findings.extend(move_hazards(inquiry, &moves, draft.unit));
+        let others =
+            moves.pids().chain(moves.already_moved_pids()).filter(|pid| !pids.contains(pid));
+        processes.extend(others.filter_map(|pid| inquiry.host.process(pid)?.id()));
         drains = moves.drains;
     }
     corrections.refuse_if_any(&findings)?;
@@ -156,7 +160,23 @@ fn find_daemon(inquiry: &Inquiry, named: Pid) -> Result<ProcessId, Refusal> {
 /// Plans the daemon's move out of its unit as if into a scope. Only the plan's drains and hazards
 /// are used, which are the same for a move into a service.
 pub(super) fn plan_move_out(inquiry: &Inquiry, daemon: ProcessId) -> Result<MovePlan, Refusal> {
-    rescue::plan::plan_moves(inquiry, &[daemon], &MoveOptions::default())
+    rescue::plan::plan_moves(inquiry, &adopted_roots(inquiry, daemon), &MoveOptions::default())
+}
+
+/// Returns the daemon, and then the processes of the session that it leads which have lost their
+/// parent. The service takes all of them over, with their descendants.
+pub(super) fn adopted_roots(inquiry: &Inquiry, daemon: ProcessId) -> Vec<ProcessId> {
+    let host = inquiry.host;
+    let members =
+        host.process(daemon.pid).into_iter().flat_map(|process| host.members(&process.unit));
+    let reparented = members.copied().filter(|pid| {
+        *pid != daemon.pid
+            && host.stat(*pid).is_some_and(|stat| {
+                stat.session == daemon.pid && inquiry.is_service_manager(stat.ppid)
+            })
+            && inquiry.unit_with_main_or_control(*pid).is_none()
+    });
+    std::iter::once(daemon).chain(reparented.filter_map(|pid| host.process(pid)?.id())).collect()
 }
 
 /// Returns the findings about what can still harm the daemon once it has left the unit `from`.

@@ -15,7 +15,7 @@ use crate::collect::liveness::is_alive;
 use crate::host::{Pid, ProcessId, Signal, UnitId, Waiting};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::store::journal_record::ProcessRecord;
-use crate::text::{io_error_text, words};
+use crate::text::{Text, io_error_text, words};
 
 /// The pause between two checks of whether the processes have ended.
 const CHECK_INTERVAL: Duration = Duration::from_millis(50);
@@ -100,6 +100,29 @@ pub fn end_daemon(actor: &mut Actor, reap: &Reap) -> Result<(), Refusal> {
     end_processes(actor, reap, &procedure)
 }
 
+/// Fails if one of the `staying` processes handles SIGTERM, and is either the daemon or runs
+/// another `program` than the daemon, as the server behind a start script does. A mere worker is
+/// not spared.
+fn check_none_to_spare(
+    inquiry: &Inquiry,
+    reap: &Reap,
+    program: &Text,
+    staying: &[Pid],
+) -> Result<(), Refusal> {
+    let mut spared = staying.to_vec();
+    spared.retain(|pid| {
+        (*pid == reap.to_end[0].pid || inquiry.program(*pid) != *program)
+            && handles_sigterm(inquiry, *pid)
+    });
+    if spared.is_empty() {
+        return Ok(());
+    }
+    let (labels, waited) = (inquiry.labels(&spared), words::duration(reap.timeout));
+    let message =
+        format!("{labels} caught SIGTERM and still ran after {waited}, so nothing was killed");
+    Err(Refusal::new(ErrorCode::StillRunning, message))
+}
+
 /// Returns whether a process catches SIGTERM or waits for it, or whether that is unknown.
 fn handles_sigterm(inquiry: &Inquiry, pid: Pid) -> bool {
     inquiry.signal_state(pid).is_none_or(|state| {
@@ -117,6 +140,7 @@ fn end_processes(actor: &mut Actor, reap: &Reap, procedure: &Procedure) -> Resul
     }
     let unit = &reap.unit;
     let label = actor.query_host(|inquiry| inquiry.labels(&pids(&reap.roots)));
+    let program = actor.query_host(|inquiry| inquiry.program(reap.to_end[0].pid));
     let mut victims =
         EndingProcesses { ids: reap.to_end.clone(), records: take_records(actor, &reap.to_end) };
 
@@ -125,14 +149,9 @@ fn end_processes(actor: &mut Actor, reap: &Reap, procedure: &Procedure) -> Resul
     let mut outcome = signal_and_wait(actor, unit, &term, &mut victims);
     let staying: Vec<Pid> =
         victims.ids.iter().filter(|id| is_alive(**id)).map(|id| id.pid).collect();
-    if outcome.is_ok()
-        && procedure.spares_handlers
-        && actor.query_host(|inquiry| staying.iter().any(|pid| handles_sigterm(inquiry, *pid)))
-    {
-        let waited = words::duration(reap.timeout);
-        let message =
-            format!("{label} caught SIGTERM and has not ended after {waited}, and was not killed");
-        outcome = Err(Refusal::new(ErrorCode::StillRunning, message));
+    if outcome.is_ok() && procedure.spares_handlers {
+        outcome =
+            actor.query_host(|inquiry| check_none_to_spare(inquiry, reap, &program, &staying));
     }
     let needs_kill = outcome.is_ok() && !staying.is_empty();
     if needs_kill {

@@ -16,7 +16,7 @@ use crate::actions::reap;
 use crate::actions::reap::plan::Reap;
 use crate::collect::liveness::is_alive;
 use crate::host::UnitId;
-use crate::query::Refusal;
+use crate::query::{ErrorCode, Refusal};
 
 /// Replaces the daemon, which runs in `from`, by the service `unit`.
 pub fn run(
@@ -63,9 +63,8 @@ fn end_daemon(
         spared: Vec::new(),
         timeout: restart.stop_timeout,
     };
-    if let Err(error) = reap::run::end_daemon(actor, &plan)
-        && is_alive(request.daemon())
-    {
+    let Err(error) = reap::run::end_daemon(actor, &plan) else { return Ok(()) };
+    if is_alive(request.daemon()) {
         remove_service_files(actor)?;
         let note = format!(
             "{unit} was not started, and is removed. The daemon may yet exit, so look at its log. \
@@ -73,6 +72,15 @@ fn end_daemon(
         );
         return Err(with_note(error, &note));
     }
+    if error.code == ErrorCode::StillRunning {
+        // The service holds the only copy of the environment by now.
+        let note = format!(
+            "The daemon's first process has ended. {unit} is enabled, and was not started beside the \
+             rest. Once that has ended, run `systemctl start {unit}`"
+        );
+        return Err(with_note(error, &note));
+    }
+    // A worker that is stuck in the kernel does no more work, and need not keep the daemon down.
     Ok(())
 }
 

@@ -1,10 +1,12 @@
 //! The directives of the service that `unitscope promote` writes for a running daemon: those that
 //! supervise the daemon, and those that give it the user and the limits that it has now.
 
+use std::path::Path;
+
 use super::draft::{ServiceDraft, Startup};
 use crate::actions::common::quoting::{comment, is_expressible_path};
 use crate::host::known_programs::SHELLS;
-use crate::host::{Behaviour, Manager, Pid, Signal, UnitKind};
+use crate::host::{Behaviour, Manager, Permissions, Pid, Signal, UnitKind};
 use crate::query::Inquiry;
 use crate::query::rights::restrictions_to_keep;
 use crate::text::{Text, file_name};
@@ -45,6 +47,23 @@ fn ends_own_workers(inquiry: &Inquiry, draft: &ServiceDraft) -> bool {
         && inquiry.host.children(draft.pid).iter().all(is_worker)
 }
 
+/// Returns whether only root can make the file's directory lead elsewhere. systemd removes a PID
+/// file as root after each stop, and would follow a link that another user has put in the way.
+fn has_fixed_directory(inquiry: &Inquiry, file: &Text) -> bool {
+    let info = |path: &Path| inquiry.ignoring_gaps(|| inquiry.file(&path.into()))?.as_ref();
+    let Some(directory) = file.path().parent() else { return false };
+    let mut holders: Vec<&Path> = directory.parent().into_iter().collect();
+    if let Some(info) = info(directory) {
+        holders.extend(info.real_path.iter().filter_map(|path| path.path().parent()));
+        holders.extend(info.link_directories.iter().map(Text::path));
+    }
+    // What cannot be read is given the benefit of the doubt, since root can read it all.
+    let above = holders.into_iter().flat_map(Path::ancestors);
+    above
+        .filter_map(|path| info(path)?.permissions.as_ref())
+        .all(Permissions::is_writable_only_by_root)
+}
+
 fn has_workers(inquiry: &Inquiry, draft: &ServiceDraft) -> bool {
     !inquiry.host.children(draft.pid).is_empty()
 }
@@ -55,6 +74,7 @@ pub fn supervision(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) ->
     // A daemon without workers, such as redis, may write its PID file only when it forks.
     let pid_file = draft.exec_context.pid_file.as_ref().filter(|path| {
         is_expressible_path(path.bytes())
+            && has_fixed_directory(inquiry, path)
             && (startup == Startup::Forks || has_workers(inquiry, draft))
     });
     let either_way = comment("This works whether or not it puts itself in the background");

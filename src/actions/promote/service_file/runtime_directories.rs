@@ -34,6 +34,9 @@ struct UsedDirectory<'h> {
     /// The path below /run, such as `php` or `app/sockets`.
     name: String,
     permissions: &'h Permissions,
+    /// Whether the directory is the daemon's own: it has a file there, or its user owns it. A
+    /// directory that it merely names may be one that another service makes.
+    is_own: bool,
 }
 
 /// How the service makes a directory.
@@ -41,7 +44,8 @@ struct UsedDirectory<'h> {
 enum Maker {
     /// RuntimeDirectory= gives the directory to the service's user and group, as it is owned now.
     Systemd,
-    /// `install -d` runs as root before the start, for a directory with another owner.
+    /// `install -d` runs as root before the start, for a directory with another owner. It gets the
+    /// daemon's variables, such as LD_PRELOAD, so only a service of root's may use it.
     Install,
     Nobody,
 }
@@ -81,8 +85,9 @@ pub fn lines(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
 /// Returns a directory that the daemon uses, and that neither a boot nor the service would make.
 pub fn not_made_at_boot(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Text> {
     let directories = used_directories(inquiry, draft);
-    let unmade =
-        directories.iter().find(|it| maker(inquiry, draft, it, &directories) == Maker::Nobody)?;
+    let unmade = directories
+        .iter()
+        .find(|it| it.is_own && maker(inquiry, draft, it, &directories) == Maker::Nobody)?;
     Some(format!("/run/{}", unmade.name).into())
 }
 
@@ -92,7 +97,7 @@ fn maker(
     directory: &UsedDirectory,
     all: &[UsedDirectory],
 ) -> Maker {
-    let UsedDirectory { name, permissions } = directory;
+    let UsedDirectory { name, permissions, .. } = directory;
     let top = name.split('/').next().unwrap_or_default();
     if !is_plain(name.as_bytes()) || name.contains(':') || SHARED_DIRECTORIES.contains(&top) {
         return Maker::Nobody;
@@ -101,12 +106,14 @@ fn maker(
     let has_safe_parent = Path::new(name).ancestors().skip(1).all(|parent| {
         permissions_of(inquiry, parent).is_some_and(Permissions::is_writable_only_by_root)
     });
-    if is_owned_like_service(draft, permissions)
+    if !has_safe_parent {
+        Maker::Nobody
+    } else if is_owned_like_service(draft, permissions)
         && runtime_directory_mode(draft, all) == Some(permissions.mode)
         && systemd_supports(inquiry, Behaviour::preserves_runtime_directories)
     {
         Maker::Systemd
-    } else if has_safe_parent
+    } else if draft.uid == 0
         && !is_start_inside(draft, name)
         && systemd_supports(inquiry, Behaviour::runs_commands_as_root)
     {
@@ -125,7 +132,10 @@ fn runtime_directory_mode(draft: &ServiceDraft, directories: &[UsedDirectory]) -
 fn is_owned_like_service(draft: &ServiceDraft, permissions: &Permissions) -> bool {
     // A service has the process's group only if it has the process's user too.
     let gid = if draft.uid == draft.exec_context.uid { draft.exec_context.gid } else { draft.uid };
-    (permissions.owner, permissions.group) == (draft.uid, gid)
+    // Another group makes no difference if it is root's, or may do only what everybody may.
+    let group_matters =
+        permissions.group != 0 && (permissions.mode >> 3) & 0o7 != permissions.mode & 0o7;
+    permissions.owner == draft.uid && (permissions.group == gid || !group_matters)
 }
 
 /// Returns whether the service starts inside the directory. ExecStartPre= does so too, and would
@@ -138,11 +148,13 @@ fn is_start_inside(draft: &ServiceDraft, name: &str) -> bool {
 /// that its arguments and variables name, and the one that is named after it. Parents come first.
 fn used_directories<'h>(inquiry: &Inquiry<'h>, draft: &ServiceDraft) -> Vec<UsedDirectory<'h>> {
     let command = &draft.command;
-    let mut paths = vec![command.directory.clone(), format!("/run/{}", draft.stat.name).into()];
-    paths.extend(draft.descriptors.listeners.iter().map(|listener| listener.address.clone()));
-    paths.extend(
+    let mut own_paths = vec![command.directory.clone()];
+    own_paths.extend(draft.descriptors.listeners.iter().map(|listener| listener.address.clone()));
+    own_paths.extend(
         draft.descriptors.runtime_files.iter().chain(&draft.exec_context.pid_file).cloned(),
     );
+    let mut paths = own_paths.clone();
+    paths.push(format!("/run/{}", draft.stat.name).into());
     paths.extend(command.option_values().map(|(_, value)| Text::from(value)));
     let variables = draft.details.runtime_paths.iter().filter(|(name, _)| is_passed_on(name));
     paths.extend(variables.map(|(_, path)| path.clone()));
@@ -152,7 +164,13 @@ fn used_directories<'h>(inquiry: &Inquiry<'h>, draft: &ServiceDraft) -> Vec<Used
     let mut directories = Vec::new();
     for name in names.into_iter().filter(|name| !is_made_by_host(inquiry, name)) {
         if let Some(permissions) = permissions_of(inquiry, name) {
-            directories.push(UsedDirectory { name: Text::from(name).to_string(), permissions });
+            let is_own = (draft.uid != 0 && permissions.owner == draft.uid)
+                || own_paths.iter().filter_map(below_run).any(|path| path.starts_with(name));
+            directories.push(UsedDirectory {
+                name: Text::from(name).to_string(),
+                permissions,
+                is_own,
+            });
         }
     }
     directories
