@@ -32,7 +32,7 @@
 //! | `processes`, `programs`, `program_behaviour`, `package_managers` | What a process runs |
 //! | `holders`, `open_files`, `rights` | What a process has open, and what it may do |
 //! | `units`, `progress`, `instances` | A unit's state |
-//! | `enabled_services`, `service_names` | Which service a daemon has, or what its new one is called |
+//! | `enabled_services`, `service_names`, `promotions` | Which service a daemon has, or what its new one is called |
 //! | `requests` | What a command line asks of systemd |
 //! | `logins` | What belongs to a login |
 //! | `names`, `refusal` | Which unit a typed name means, and the error if none does |
@@ -58,6 +58,7 @@ mod processes;
 pub mod program_behaviour;
 pub mod programs;
 pub mod progress;
+pub mod promotions;
 pub mod protection;
 mod refusal;
 pub mod requests;

@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use super::detachment::{self, Detachment};
 use super::inquiry::Inquiry;
 use super::roles::{Member, ProcessTree, Role, RoleEvidence};
-use super::{orphan_rules, programs};
+use super::{orphan_rules, programs, promotions};
 use crate::host::{Pid, ProcessKind, Run, Stat, State, UnitId, UnitKind};
 use crate::text::Text;
 
@@ -185,6 +185,18 @@ impl RoleRules<'_, '_> {
         let main = (run.main.and_then(|main| inquiry.host.stat(main)))
             .filter(|main| main.kind == ProcessKind::Alive);
         let is_older = self.is_older_than_run(run, main, stat);
+
+        // A promoted daemon is older than its service's run, and has its old unit's INVOCATION_ID.
+        // So has each process that it brought along or has started since, and none is a leftover.
+        if main.is_some_and(|main| self.is_older_than_run(run, None, main))
+            && promotions::has_adopted_run(inquiry, self.unit)
+        {
+            return if is_older {
+                (Role::Helper, RoleEvidence::PromotedWithMain)
+            } else {
+                (Role::Orphan, RoleEvidence::StartedDuringRun)
+            };
+        }
 
         // Without a main process, only INVOCATION_ID tells a young leftover from a process of this
         // run, so a failed read makes the answer incomplete. Otherwise the start time can stand in

@@ -71,6 +71,8 @@ pub enum RoleEvidence {
     StartedDuringRun,
     /// The process began before the unit became active.
     LaunchedByStart,
+    /// `unitscope promote` moved the process into the service, together with the main process.
+    PromotedWithMain,
     /// The service has no main process, and this process began well after the start had ended.
     StartedAfterStart,
     /// The process is in the same session as this leftover.

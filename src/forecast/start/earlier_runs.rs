@@ -3,7 +3,8 @@
 
 use super::context::StartContext;
 use super::problems::{StartDoubt, StartLimit, StartProblem};
-use crate::host::{ActiveState, Manager, ServiceResult, UNTRIED_DIRECTORY, untried_mark};
+use crate::host::{ActiveState, ServiceResult};
+use crate::query::promotions;
 
 /// Returns a doubt if the unit may have used up its StartLimitBurst=. systemd does not publish the
 /// counter, so it is estimated from the journal.
@@ -50,13 +51,6 @@ pub(super) fn failed_last_run(context: &StartContext) -> Option<StartProblem> {
 
 /// Returns a doubt if the service's only run so far is a daemon that `unitscope promote` took over.
 pub(super) fn untried_command(context: &StartContext) -> Option<StartProblem> {
-    let StartContext { inquiry, unit, .. } = *context;
-    // Most hosts lack the directory, which saves a look for each service. So does a snapshot from a
-    // release that left no such marks, and which therefore cannot say anything about the directory.
-    inquiry.ignoring_gaps(|| inquiry.file(&UNTRIED_DIRECTORY.into()))?.as_ref()?;
-    if unit.manager != Manager::System {
-        return None;
-    }
-    inquiry.file(&untried_mark(unit, inquiry.run(unit)?.started_at))?.as_ref()?;
-    Some(StartDoubt::CommandUntried.into())
+    let is_untried = promotions::has_adopted_run(context.inquiry, context.unit);
+    if is_untried { Some(StartDoubt::CommandUntried.into()) } else { None }
 }

@@ -57,6 +57,11 @@ pub fn explain_role(inquiry: &Inquiry, member: &Member) -> Vec<String> {
         RoleEvidence::LaunchedByStart => {
             vec![format!("The start of {unit} launched it, before the unit became active.")]
         }
+        RoleEvidence::PromotedWithMain => {
+            vec![format!(
+                "`unitscope promote` moved it into {unit}, together with the main process."
+            )]
+        }
         RoleEvidence::StartedAfterStart => vec![format!(
             "It started after {unit} became active, and runs another program than the start launched."
         )],
