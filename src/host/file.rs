@@ -1,5 +1,7 @@
 //! What is known about a path on disk, and which users may read or execute it.
 
+use std::path::Path;
+
 use crate::text::Text;
 
 /// The mode bits that let the group or others write.
@@ -112,4 +114,9 @@ impl Permissions {
         }
         has_right(self.mode)
     }
+}
+
+/// Returns the rest of a path that begins with /run, or with its other name /var/run.
+pub fn below_run(path: &Text) -> Option<&Path> {
+    ["/run", "/var/run"].iter().find_map(|run| path.path().strip_prefix(run).ok())
 }

@@ -94,7 +94,7 @@ fn runs_program_of(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
 
 /// Returns whether the command is a symbolic link to the process's binary, as `redis-server` is.
 fn is_link_to_executable(inquiry: &Inquiry, exec: &Exec, pid: Pid) -> bool {
-    let file = inquiry.ignoring_gaps(|| inquiry.file(&exec.path)).and_then(Option::as_ref);
+    let file = inquiry.file_if_known(&exec.path);
     let Some(real_path) = file.and_then(|file| file.real_path.as_ref()) else {
         return false;
     };
@@ -112,7 +112,7 @@ fn is_start_script_of(inquiry: &Inquiry, unit: &UnitId, exec: &Exec, pid: Pid) -
     if exec.path.path().parent().is_some_and(|directory| directory.ends_with("init.d")) {
         return true;
     }
-    let file = inquiry.ignoring_gaps(|| inquiry.file(&exec.path)).and_then(Option::as_ref);
+    let file = inquiry.file_if_known(&exec.path);
     let is_packaged_program = inquiry.executable(pid).is_some_and(|executable| {
         let path = executable.script.as_ref().map_or(&executable.path, |script| &script.path);
         is_packaged_file(path) || PACKAGE_DIRECTORIES.iter().any(|it| path.path().starts_with(it))

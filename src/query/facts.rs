@@ -195,6 +195,18 @@ impl<'h> Inquiry<'h> {
         self.value_or_need(self.host.files.get(path), || Need::File(path.clone()))
     }
 
+    /// Returns what is at the path, or `None` if nothing is there or the path could not be read. A
+    /// failed read does not make the answer incomplete.
+    pub fn file_if_known(&self, path: &Text) -> Option<&'h FileInfo> {
+        self.ignoring_gaps(|| self.file(path))?.as_ref()
+    }
+
+    /// Returns whether something is at the path, or `None` if the path could not be read. A failed
+    /// read does not make the answer incomplete.
+    pub fn is_present(&self, path: &Text) -> Option<bool> {
+        self.ignoring_gaps(|| self.file(path)).map(Option::is_some)
+    }
+
     /// Returns whether Debian's `policy-rc.d` forbids packages to start services.
     pub fn policy_forbids_starts(&self) -> Option<bool> {
         self.value_or_need(Some(&self.host.policy_forbids_starts), || Need::StartPolicy).copied()

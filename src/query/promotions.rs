@@ -8,9 +8,9 @@ use crate::host::{Manager, UNTRIED_DIRECTORY, UnitId, untried_mark};
 pub fn has_adopted_run(inquiry: &Inquiry, service: &UnitId) -> bool {
     // Most hosts lack the directory, which saves a look for each service. A snapshot from a release
     // that left no such marks says nothing about the directory, and that is no gap.
-    let directory = inquiry.ignoring_gaps(|| inquiry.file(&UNTRIED_DIRECTORY.into()));
+    let has_marks = inquiry.is_present(&UNTRIED_DIRECTORY.into()) == Some(true);
     service.manager == Manager::System
-        && directory.is_some_and(Option::is_some)
+        && has_marks
         && inquiry.run(service).is_some_and(|run| {
             inquiry.file(&untried_mark(service, run.started_at)).is_some_and(Option::is_some)
         })

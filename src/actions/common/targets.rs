@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::host::{Pid, ProcessId, ProcessKind};
+use crate::host::{Pid, ProcessId, ProcessKind, UnitId};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 
 /// A process that the operator has named.
@@ -73,4 +73,9 @@ pub fn resolve(
 /// Returns the error for a process that ran when the plan was made, and has ended since.
 pub fn ended_since_plan(pid: Pid) -> Refusal {
     Refusal::new(ErrorCode::NoSuchProcess, format!("PID {pid} has ended since the plan"))
+}
+
+/// Returns the error for a process that was in `unit` when the plan was made, and no longer is.
+pub fn left_since_plan(pid: Pid, unit: &UnitId) -> Refusal {
+    Refusal::new(ErrorCode::NoSuchProcess, format!("PID {pid} has left {unit} since the plan"))
 }

@@ -5,7 +5,6 @@
 use std::collections::BTreeSet;
 
 use super::options::PromoteOptions;
-use super::service_file::command::StartCommand;
 use super::service_file::draft::ServiceDraft;
 use super::service_file::paths::ServicePaths;
 use crate::actions::common::plan::{UNIT_DIRECTORY, critical};
@@ -88,7 +87,7 @@ impl<'i, 'h> Corrections<'i, 'h> {
             );
             self.reasons.push((ErrorCode::CommandLost, reason));
             self.guess_command(draft);
-        } else if is_gone(inquiry, &draft.command) {
+        } else if inquiry.is_present(&draft.command.program) == Some(false) {
             let program = &draft.command.program;
             let reason = format!("{program} is gone, so {label} could not be started again.");
             self.reasons.push((ErrorCode::CannotStart, reason));
@@ -261,10 +260,6 @@ fn describe_critical(finding: &Finding) -> String {
     format!("{} {} (critical: {})", finding.message, finding.fix(), finding.code)
 }
 
-fn is_gone(inquiry: &Inquiry, command: &StartCommand) -> bool {
-    inquiry.ignoring_gaps(|| inquiry.file(&command.program)).is_some_and(Option::is_none)
-}
-
 /// Returns the name of the unit or the file that is in the new service's way, or `None` if there is
 /// no such thing.
 fn name_conflict(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
@@ -274,7 +269,7 @@ fn name_conflict(inquiry: &Inquiry, unit: &UnitId) -> Option<String> {
     // that cannot be read does not make the plan incomplete.
     let existing_path = [paths.unit_file, paths.environment_file, drop_ins]
         .into_iter()
-        .find(|path| inquiry.ignoring_gaps(|| inquiry.file(path)).is_some_and(Option::is_some));
+        .find(|path| inquiry.is_present(path) == Some(true));
     if service_names::exists(inquiry, unit) {
         return Some(unit.to_string());
     }

@@ -8,7 +8,7 @@ use super::rights;
 use super::service_file::draft::ServiceDraft;
 use super::service_file::{exec_start, runtime_directories};
 use crate::actions::common::ports::Ports;
-use crate::host::{StandardInput, outlasts_reboot};
+use crate::host::{StandardInput, below_run, outlasts_reboot};
 use crate::impact::findings::action_codes::{FILTERS_DROPPED, LIMITS_DROPPED, SETTING_DROPPED};
 use crate::impact::findings::cannot_start::CANNOT_START;
 use crate::impact::findings::hazards::PRIVATE_TMP;
@@ -119,11 +119,7 @@ fn volatile_path(inquiry: &Inquiry, draft: &ServiceDraft) -> Option<Finding> {
         .chain(input)
         .cloned()
         .chain(command.configuration_files(inquiry))
-        .chain(
-            [command.directory.clone()]
-                .into_iter()
-                .filter(|it| !runtime_directories::is_in_run(it)),
-        )
+        .chain([command.directory.clone()].into_iter().filter(|it| below_run(it).is_none()))
         .find(|path| !outlasts_reboot(path) && path.as_str() != "/tmp")
         .or_else(|| runtime_directories::not_made_at_boot(inquiry, draft))?;
     let message = format!(

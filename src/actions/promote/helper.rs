@@ -11,7 +11,7 @@ use super::restart::handover;
 use super::{adoption, refusals};
 use crate::actions::common::actor::Actor;
 use crate::actions::common::scopes;
-use crate::actions::common::targets::ended_since_plan;
+use crate::actions::common::targets::{ended_since_plan, left_since_plan};
 use crate::collect::Collector;
 use crate::collect::liveness::is_alive;
 use crate::host::{Manager, Process, ProcessId, UnitId};
@@ -69,8 +69,7 @@ fn promote(
         return Err(ended_since_plan(daemon.pid));
     }
     if scopes::current_unit(actor, daemon.pid).as_ref() != Some(from) {
-        let message = format!("PID {} has left {from} since the plan", daemon.pid);
-        return Err(Refusal::new(ErrorCode::NoSuchProcess, message));
+        return Err(left_since_plan(daemon.pid, from));
     }
 
     leave_clients_unit(actor)?;

@@ -8,6 +8,7 @@
 //! In a `ServiceDraft`, `uid` is the user of the future service, and `exec_context.uid` that of the
 //! process.
 
+use super::service_file::command::MAX_ARGUMENTS;
 use super::service_file::draft::ServiceDraft;
 use crate::actions::common::ports::Ports;
 use crate::host::program::{ProgramSource, is_interpreter_binary, program_source};
@@ -22,8 +23,6 @@ use crate::text::{Text, words};
 const CODE_OPTIONS: [&str; 6] = ["-cp", "-classpath", "--class-path", "--module-path", "-I", "-r"];
 /// The endings of the files that a daemon writes, and takes no instructions from.
 const OUTPUT_FILE_ENDINGS: [&str; 7] = [".pid", ".log", ".out", ".err", ".lock", ".sock", ".db"];
-/// How many arguments are searched for paths.
-const MAX_ARGUMENTS: usize = 200;
 /// The longest part of an argument that is taken for a path.
 const MAX_PATH_LENGTH: usize = 255;
 /// The mode bit that lets every user write.

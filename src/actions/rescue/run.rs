@@ -20,6 +20,7 @@ use crate::actions::common::actor::Actor;
 use crate::actions::common::cgroup_procs::read_cgroup_file;
 use crate::actions::common::result::with_note;
 use crate::actions::common::scopes::{self, ScopeError, ScopeSettings};
+use crate::actions::common::targets::left_since_plan;
 use crate::collect::cgroups::read_memberships;
 use crate::collect::liveness::is_alive;
 use crate::host::{Host, Manager, Pid, Process, ProcessId, Rescue, RescueOrigin, UnitId};
@@ -215,8 +216,7 @@ fn make_undo_record(actor: &Actor, scope: &NewScope) -> Result<Option<Rescue>, R
             continue;
         };
         if actor.collector.hierarchy.locate_memberships(&cgroup_file).unit != root.from {
-            let message = format!("PID {} has left {} since the plan", id.pid, root.from);
-            return Err(Refusal::new(ErrorCode::NoSuchProcess, message));
+            return Err(left_since_plan(id.pid, &root.from));
         }
         origins.push(RescueOrigin {
             root: id,

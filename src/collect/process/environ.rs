@@ -35,6 +35,11 @@ pub fn variables(environ: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     })
 }
 
+/// Returns the value that a program sees for a variable, which is the first of that name.
+pub fn variable<'e>(environ: &'e [u8], wanted: &str) -> Option<&'e [u8]> {
+    variables(environ).find(|(name, _)| *name == wanted.as_bytes()).map(|(_, value)| value)
+}
+
 /// No shell can set a name such as `spring.profiles.active`, but `env` can, and programs read it.
 fn is_variable_name(name: &[u8]) -> bool {
     name.first().is_some_and(|first| first.is_ascii_alphabetic() || *first == b'_')

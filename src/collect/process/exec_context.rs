@@ -7,8 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::str::FromStr;
 
-use procfs::FromRead;
-use procfs::process::{Stat, StatFlags};
+use procfs::process::StatFlags;
 use rustix::fs::Mode;
 use rustix::thread::CapabilitySet;
 
@@ -17,7 +16,7 @@ use super::confinement::read_confinement;
 use super::environ::{code_search_paths, read_environ, variables};
 use super::limits::read_resource_limits;
 use super::start_paths::StartClues;
-use super::stat::malformed;
+use super::stat::{malformed, read_whole_stat};
 use super::status::StatusFile;
 use crate::collect::files::host_paths::{file_key, file_key_at};
 use crate::collect::files::parse::parse_number;
@@ -29,8 +28,7 @@ use crate::host::{ExecContext, StreamFile};
 pub fn read_exec_context(proc_dir: &str) -> io::Result<ExecContext> {
     let status = StatusFile::read(proc_dir)?;
     let command = read_whole_command_line(proc_dir)?;
-    let stat = Stat::from_read(&read_up_to(&format!("{proc_dir}/stat"), 4096)?[..])
-        .map_err(|_| malformed("stat"))?;
+    let stat = read_whole_stat(proc_dir)?;
     let environ = read_environ(proc_dir)?;
     // PID 1 is the baseline: a restriction that it has too would apply to any service.
     let init_status = StatusFile::read("/proc/1").unwrap_or_default();

@@ -7,18 +7,17 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::Command;
 
-use procfs::FromRead;
 use procfs::process::Stat;
 
 use super::cmdline::read_whole_command_line;
-use super::environ::{read_environ, variables};
+use super::environ::{read_environ, variable, variables};
 use super::exec_context::read_stream_file;
-use super::stat::malformed;
+use super::stat::{malformed, read_whole_stat};
 use super::status::StatusFile;
 use crate::collect::files::host_paths::read_regular;
-use crate::collect::files::proc::{read_link, read_up_to};
+use crate::collect::files::proc::read_link;
 use crate::host::program::{ProgramSource, is_interpreter_binary, program_source};
-use crate::host::{CommandLine, StandardInput, StartDetails};
+use crate::host::{CommandLine, StandardInput, StartDetails, below_run};
 use crate::text::{Text, contains, file_name};
 
 /// How much of a program is searched for the name of a function. A binary's imports come early.
@@ -27,21 +26,19 @@ const PROGRAM_SEARCH_BYTES: u64 = 4 << 20;
 /// Reads the details of the process with the directory `proc_dir`, such as "/proc/42".
 pub fn read_start_details(proc_dir: &str) -> io::Result<StartDetails> {
     let status = StatusFile::read(proc_dir)?;
-    let stat = Stat::from_read(&read_up_to(&format!("{proc_dir}/stat"), 4096)?[..])
-        .map_err(|_| malformed("stat"))?;
+    let stat = read_whole_stat(proc_dir)?;
     let command = read_whole_command_line(proc_dir)?;
     let environ = read_environ(proc_dir)?;
-    let variable = |wanted: &[u8]| {
-        variables(&environ).find(|(name, _)| *name == wanted).map(|(_, value)| Text::from(value))
-    };
     // A shell sets `_` to the program that it executes.
-    let is_started_by_nice = variable(b"_").is_some_and(|path| file_name(path.bytes()) == b"nice");
+    let is_started_by_nice = variable(&environ, "_").is_some_and(|path| file_name(path) == b"nice");
     let uid = status.effective_id("Uid").ok_or_else(|| malformed("status"))?;
 
     Ok(StartDetails {
         has_split_arguments: original_argument_count(proc_dir, &stat)
             .is_some_and(|count| count != command.args().count()),
-        shell_directory: variable(b"PWD").filter(|path| path.path().is_absolute()),
+        shell_directory: variable(&environ, "PWD")
+            .map(Text::from)
+            .filter(|path| path.path().is_absolute()),
         scheduling: [cpu_affinity(&status), cpu_scheduling(&stat), io_scheduling(&stat)].concat(),
         adds_nice_itself: stat.nice != 0
             && !is_started_by_nice
@@ -137,7 +134,7 @@ fn read_standard_input(proc_dir: &str, uid: u32) -> StandardInput {
 fn runtime_paths(environ: &[u8]) -> Vec<(Text, Text)> {
     let variables = variables(environ).map(|(name, value)| (Text::from(name), Text::from(value)));
     variables
-        .filter(|(_, value)| ["/run", "/var/run"].iter().any(|run| value.path().starts_with(run)))
+        .filter(|(_, value)| below_run(value).is_some())
         .filter(|(_, value)| value.path().exists())
         .collect()
 }

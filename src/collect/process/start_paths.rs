@@ -7,7 +7,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::environ::variables;
+use super::environ::variable;
 use crate::collect::files::host_paths::{file_key_at, is_executable, read_regular};
 use crate::collect::files::parse::{lines, parse_number, shebang_line};
 use crate::collect::files::proc::{read_link, read_up_to, without_deleted_suffix};
@@ -61,10 +61,6 @@ impl<'a> StartClues<'a> {
         Ok(clues)
     }
 
-    fn variable(&self, wanted: &str) -> Option<&[u8]> {
-        variables(self.environ).find(|(name, _)| *name == wanted.as_bytes()).map(|(_, value)| value)
-    }
-
     /// Returns each argument as a possible path. Of `--key=value`, only the value is returned.
     fn path_arguments(&self) -> impl Iterator<Item = &[u8]> {
         let values = self.args.iter().filter_map(|arg| arg.rsplit(|byte| *byte == b'=').next());
@@ -79,7 +75,7 @@ impl<'a> StartClues<'a> {
     /// Works out `started_in` from the variable PWD, which still holds the directory of the shell
     /// that started the process.
     fn find_start_directory(&self) -> Option<Text> {
-        let pwd = Text::from(self.variable("PWD").filter(|path| path.starts_with(b"/"))?);
+        let pwd = Text::from(variable(self.environ, "PWD").filter(|path| path.starts_with(b"/"))?);
         if pwd == self.working_directory {
             return None;
         }
@@ -121,7 +117,8 @@ impl<'a> StartClues<'a> {
         let candidates: Vec<PathBuf> = if argv0.contains(&b'/') {
             vec![resolve(self.start_directory(), argv0)]
         } else {
-            let entries = self.variable("PATH").unwrap_or(DEFAULT_PATH).split(|byte| *byte == b':');
+            let entries =
+                variable(self.environ, "PATH").unwrap_or(DEFAULT_PATH).split(|byte| *byte == b':');
             let directories =
                 entries.take(CANDIDATE_LIMIT).map(|entry| resolve(self.start_directory(), entry));
             directories.map(|directory| resolve(&directory, argv0)).collect()

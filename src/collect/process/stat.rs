@@ -92,6 +92,12 @@ pub fn read_stat_in(proc_dir: &str, uid: u32) -> io::Result<Stat> {
         .ok_or_else(|| malformed("stat"))
 }
 
+/// Reads every field of the stat file in a directory, where [`read_stat_in`] reads only a few.
+pub fn read_whole_stat(proc_dir: &str) -> io::Result<procfs::process::Stat> {
+    let file = read_up_to(&format!("{proc_dir}/stat"), 4096)?;
+    procfs::FromRead::from_read(&file[..]).map_err(|_| malformed("stat"))
+}
+
 /// Returns the error for a file in /proc/PID that cannot be parsed.
 pub fn malformed(file_name: &str) -> io::Error {
     io::Error::other(format!("its {file_name} file is malformed"))

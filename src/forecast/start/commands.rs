@@ -128,8 +128,7 @@ impl<'h> ExecCheck<'_, 'h> {
             return Some(bad);
         }
 
-        let words: Vec<&[u8]> =
-            std::iter::once(&exec.path).chain(exec.args.iter().skip(1)).map(Text::bytes).collect();
+        let words: Vec<&[u8]> = exec.words().map(Text::bytes).collect();
         let inner_command = command_behind_wrappers(&words);
         if let Some(inner) = inner_command
             && let Some(bad) = self.bad_env_program(&inner[0].into(), PathPurpose::Executable, 0)

@@ -139,7 +139,7 @@ pub fn check_pending_reboot(inquiry: &Inquiry) -> Option<Finding> {
     let boot = inquiry.ignoring_gaps(|| inquiry.boot(Manager::System));
     let cause = if let Some(installed) = boot.and_then(|boot| boot.new_kernel.as_ref()) {
         format!("Linux {installed} has been installed, and {} runs.", inquiry.host.machine.kernel)
-    } else if inquiry.ignoring_gaps(|| inquiry.file(&"/run/reboot-required".into()))?.is_some() {
+    } else if inquiry.is_present(&"/run/reboot-required".into())? {
         "A package has left /run/reboot-required.".to_owned()
     } else {
         return None;

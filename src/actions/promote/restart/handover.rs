@@ -26,8 +26,7 @@ pub fn run(
     unit: &UnitId,
     from: &UnitId,
 ) -> Result<(), Refusal> {
-    let recovery = Recovery::prepare(actor, request, restart, unit, from)?;
-    let label = recovery.label.clone();
+    let (recovery, rollback) = Recovery::prepare(actor, request, restart, unit, from)?;
     let variables = install_service(actor, unit, request)?;
 
     let stopped_at = Instant::now();
@@ -37,13 +36,14 @@ pub fn run(
     match started {
         Ok(ready) => {
             let description = format!(
-                "promoted {label} from {from} to {unit}, which is enabled and {}",
+                "promoted {} from {from} to {unit}, which is enabled and {}",
+                recovery.label,
                 ready.describe(stopped_at)
             );
             actor.record("promote", Some(unit), &ready.pids, &description);
             Ok(())
         }
-        Err(failure) => recovery.roll_back(actor, &failure, variables, stopped_at),
+        Err(failure) => recovery.roll_back(actor, rollback, &failure, variables, stopped_at),
     }
 }
 

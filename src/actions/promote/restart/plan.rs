@@ -186,7 +186,7 @@ fn no_rollback(inquiry: &Inquiry, draft: &ServiceDraft, command: &StartCommand) 
         );
     }
     let mut missing = command.missing_paths(inquiry);
-    if inquiry.ignoring_gaps(|| inquiry.file(&command.program)).is_some_and(Option::is_none) {
+    if inquiry.is_present(&command.program) == Some(false) {
         missing.push(command.program.clone());
     }
     if !missing.is_empty() {

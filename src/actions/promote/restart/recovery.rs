@@ -31,14 +31,12 @@ use crate::why::log;
 /// take.
 pub const SERVICE_STOP_TIMEOUT: Duration = Duration::from_secs(200);
 
-/// The waiting rollback helper, and what was noted of the daemon while it still ran.
+/// What was noted of the daemon while it still ran.
 pub struct Recovery<'r> {
     request: &'r HelperRequest,
     restart: &'r RestartPlan,
     /// The new service.
     unit: &'r UnitId,
-    /// This is `None` once the helper has been used.
-    rollback: Option<Rollback>,
     /// The daemon as a message names it.
     pub label: String,
     exec_context: ExecContext,
@@ -62,7 +60,7 @@ impl<'r> Recovery<'r> {
         restart: &'r RestartPlan,
         unit: &'r UnitId,
         from: &UnitId,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<(Self, Rollback), Refusal> {
         let daemon = request.daemon();
         let scope_name = format!("rescued-{}-{}.scope", unit.stem(), std::process::id());
         let (Some(cgroup_file), Some(scope), Some(exec_context)) = (
@@ -90,11 +88,10 @@ impl<'r> Recovery<'r> {
         let mut earlier_listeners =
             actor.query_host(|inquiry| listeners(inquiry, &request.ports.fixed));
         earlier_listeners.retain(|pid| request.processes.iter().all(|own| own.pid != *pid));
-        Ok(Self {
+        let recovery = Self {
             request,
             restart,
             unit,
-            rollback: Some(rollback),
             label: actor.query_host(|inquiry| inquiry.label(daemon.pid)),
             exec_context,
             origin: actor.query_host(|inquiry| first_origin(inquiry, daemon, from, &cgroup_file)),
@@ -102,7 +99,8 @@ impl<'r> Recovery<'r> {
             log_files,
             earlier_listeners,
             began_at: read_clock().real,
-        })
+        };
+        Ok((recovery, rollback))
     }
 
     /// Stops the service that did not come up, and starts the daemon again. The service is removed
@@ -111,6 +109,7 @@ impl<'r> Recovery<'r> {
     pub fn roll_back(
         mut self,
         actor: &mut Actor,
+        rollback: Rollback,
         failure: &StartFailure,
         mut variables: Vec<Variable>,
         stopped_at: Instant,
@@ -121,7 +120,7 @@ impl<'r> Recovery<'r> {
         // The log files are read before the daemon runs again and adds to them.
         let file_lines: Vec<String> =
             self.log_files.iter().flat_map(|(path, size)| appended_lines(path, *size)).collect();
-        let relaunched = self.relaunch(actor);
+        let relaunched = self.relaunch(actor, rollback);
 
         // The cached journal is from before the service's start.
         actor.collector.forget_journal();
@@ -159,8 +158,11 @@ impl<'r> Recovery<'r> {
 
     /// Has the rollback helper start the daemon again in a new scope, waits for the daemon, and
     /// gives the scope an undo record.
-    fn relaunch(&mut self, actor: &mut Actor) -> Result<ReadyUnit, StartFailure> {
-        let rollback = self.rollback.take().ok_or(StartFailure::Other("had no helper".into()))?;
+    fn relaunch(
+        &mut self,
+        actor: &mut Actor,
+        rollback: Rollback,
+    ) -> Result<ReadyUnit, StartFailure> {
         let settings = ScopeSettings {
             scope: &self.scope,
             description: "Started again by unitscope after a promotion failed",

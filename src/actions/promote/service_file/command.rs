@@ -38,7 +38,7 @@ const INPUT_FILE_ENDINGS: [&str; 19] = [
 /// The words in an option or a file's name which show that the daemon creates the file itself.
 const OUTPUT_WORDS: [&str; 8] = ["log", "out", "err", "pid", "sock", "lock", "dump", "tmp"];
 /// How many arguments are searched for paths.
-const MAX_ARGUMENTS: usize = 200;
+pub const MAX_ARGUMENTS: usize = 200;
 
 /// A command that starts a daemon.
 #[derive(Clone, Debug, PartialEq)]
@@ -128,7 +128,7 @@ impl StartCommand {
             // In `/srv/job/run`, `/srv` exists. In `/api/v1`, `/api` does not.
             let top: PathBuf = path.path().components().take(2).collect();
             let is_path = if value.starts_with(b"/") {
-                is_present(inquiry, &top) == Some(true)
+                inquiry.is_present(&top.as_path().into()) == Some(true)
             } else {
                 value.starts_with(b"./") || value.starts_with(b"../") || has_input_ending(value)
             };
@@ -137,7 +137,7 @@ impl StartCommand {
                     || (contains(file_name(value), word.as_bytes()) && !has_input_ending(value))
             });
             let needed = if is_output { path.path().parent() } else { Some(path.path()) };
-            if is_path && needed.is_some_and(|it| is_present(inquiry, it) == Some(false)) {
+            if is_path && needed.is_some_and(|it| inquiry.is_present(&it.into()) == Some(false)) {
                 missing.push(path);
             }
         }
@@ -148,7 +148,7 @@ impl StartCommand {
     pub fn configuration_files(&self, inquiry: &Inquiry) -> Vec<Text> {
         let values = self.option_values().filter(|(_, value)| has_input_ending(value));
         let paths = values.map(|(_, value)| self.absolute_path(value));
-        paths.filter(|path| is_present(inquiry, path.path()) == Some(true)).collect()
+        paths.filter(|path| inquiry.is_present(path) == Some(true)).collect()
     }
 
     /// Returns each argument that could be one path, with the option that it belongs to. That is
@@ -185,9 +185,7 @@ impl StartCommand {
         self.directory
             .path()
             .ancestors()
-            .filter_map(|path| {
-                inquiry.ignoring_gaps(|| inquiry.file(&path.into()))?.as_ref()?.permissions.as_ref()
-            })
+            .filter_map(|path| inquiry.file_if_known(&path.into())?.permissions.as_ref())
             .any(|permissions| !permissions.allows(&user, Right::Execute))
     }
 }
@@ -199,9 +197,4 @@ fn may_be_executable(inquiry: &Inquiry, path: &Text) -> bool {
 
 fn has_input_ending(word: &[u8]) -> bool {
     INPUT_FILE_ENDINGS.iter().any(|ending| word.ends_with(ending.as_bytes()))
-}
-
-/// Returns whether something is at the path, or `None` if that could not be read.
-fn is_present(inquiry: &Inquiry, path: &Path) -> Option<bool> {
-    inquiry.ignoring_gaps(|| inquiry.file(&path.into())).map(Option::is_some)
 }

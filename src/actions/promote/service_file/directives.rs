@@ -50,17 +50,16 @@ fn ends_own_workers(inquiry: &Inquiry, draft: &ServiceDraft) -> bool {
 /// Returns whether only root can make the file's directory lead elsewhere. systemd removes a PID
 /// file as root after each stop, and would follow a link that another user has put in the way.
 fn has_fixed_directory(inquiry: &Inquiry, file: &Text) -> bool {
-    let info = |path: &Path| inquiry.ignoring_gaps(|| inquiry.file(&path.into()))?.as_ref();
     let Some(directory) = file.path().parent() else { return false };
     let mut holders: Vec<&Path> = directory.parent().into_iter().collect();
-    if let Some(info) = info(directory) {
+    if let Some(info) = inquiry.file_if_known(&directory.into()) {
         holders.extend(info.real_path.iter().filter_map(|path| path.path().parent()));
         holders.extend(info.link_directories.iter().map(Text::path));
     }
     // What cannot be read is given the benefit of the doubt, since root can read it all.
     let above = holders.into_iter().flat_map(Path::ancestors);
     above
-        .filter_map(|path| info(path)?.permissions.as_ref())
+        .filter_map(|path| inquiry.file_if_known(&path.into())?.permissions.as_ref())
         .all(Permissions::is_writable_only_by_root)
 }
 
@@ -113,8 +112,7 @@ pub fn supervision(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) ->
     lines.push(if sees_crash { "Restart=on-failure" } else { "Restart=always" }.into());
     lines.push("RestartSec=2".into());
     if knows_main && ends_own_workers(inquiry, draft) {
-        // After a crash, Apache's workers ignore SIGTERM, and would hold up the next start for 90
-        // s.
+        // After a crash, Apache's workers ignore SIGTERM, and would hold up the next start.
         lines.push("KillMode=mixed".into());
     }
     // A program that catches SIGTERM may answer it with status 143, as Java and shells do.

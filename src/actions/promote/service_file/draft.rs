@@ -141,7 +141,7 @@ impl<'h> ServiceDraft<'h> {
         self.start_directory = StartDirectory::Guessed;
         let Some(directory) = shell_directory.filter(|path| outlasts_reboot(path)) else { return };
         // The daemon may never have been in that directory, so no other user may plant files there.
-        let file = inquiry.ignoring_gaps(|| inquiry.file(directory)).and_then(Option::as_ref);
+        let file = inquiry.file_if_known(directory);
         let permissions = file.and_then(|file| file.permissions.as_ref());
         if permissions.is_some_and(|it| it.is_writable_only_by_root() || it.owner == self.uid) {
             self.command.directory = directory.clone();

@@ -8,7 +8,7 @@ use super::directives::systemd_supports;
 use super::draft::ServiceDraft;
 use super::environment::is_passed_on;
 use crate::actions::common::quoting::is_plain;
-use crate::host::{Behaviour, Manager, Permissions};
+use crate::host::{Behaviour, Manager, Permissions, below_run};
 use crate::query::Inquiry;
 use crate::text::Text;
 
@@ -48,11 +48,6 @@ enum Maker {
     /// daemon's variables, such as LD_PRELOAD, so only a service of root's may use it.
     Install,
     Nobody,
-}
-
-/// Returns whether the path is /run or lies in it.
-pub fn is_in_run(path: &Text) -> bool {
-    below_run(path).is_some()
 }
 
 /// Returns the directives that make the daemon's directories before each start.
@@ -189,11 +184,6 @@ fn is_made_by_host(inquiry: &Inquiry, name: &Path) -> bool {
 /// Returns the permissions of /run/NAME, if that is known to be a directory and no link.
 fn permissions_of<'h>(inquiry: &Inquiry<'h>, name: &Path) -> Option<&'h Permissions> {
     let path: PathBuf = Path::new("/run").join(name).components().collect();
-    let file = inquiry.ignoring_gaps(|| inquiry.file(&path.as_path().into()))?.as_ref()?;
+    let file = inquiry.file_if_known(&path.as_path().into())?;
     file.permissions.as_ref().filter(|_| file.is_directory && file.real_path.is_none())
-}
-
-/// Returns the rest of a path that begins with /run, or with its other name /var/run.
-fn below_run(path: &Text) -> Option<&Path> {
-    ["/run", "/var/run"].iter().find_map(|run| path.path().strip_prefix(run).ok())
 }
