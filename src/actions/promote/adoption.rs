@@ -275,9 +275,11 @@ impl Adoption<'_> {
             );
         }
         self.move_back(actor, old_cgroups);
+        let place = scopes::current_unit(actor, self.daemon.pid)
+            .map_or_else(|| "an unknown unit".into(), |place| place.to_string());
         format!(
-            "The daemon was moved back, but {unit} could not be removed. Do not stop it while \
-             `systemctl status {unit}` shows the daemon as its main process"
+            "{unit} could not be removed, and the daemon is in {place}. Do not stop {unit} while \
+             `systemctl status {unit}` shows the daemon"
         )
     }
 
