@@ -47,24 +47,25 @@
 //! Each folder imports only from those above it in this table. `systemd`, `store` and `collect`
 //! use only `text`, `host` and each other.
 //!
-//! | Module       | Holds                                                                        |
-//! |--------------|------------------------------------------------------------------------------|
-//! | [`text`]     | Escaping of untrusted bytes, shell words, lists, times and durations         |
-//! | [`host`]     | The plain data: units, processes, files and journal entries                  |
-//! | [`query`]    | The `Inquiry`, and the questions about a host that several features ask      |
-//! | [`systemd`]  | The D-Bus client, which is the only code that speaks to systemd              |
-//! | [`store`]    | Every stored format: snapshots, undo records and journal records             |
-//! | [`collect`]  | The readers that fill a `Host` from the live machine                         |
-//! | [`forecast`] | The simulation of a job, a crash, a logout or a boot, with no sentence in it |
-//! | [`output`]   | Styled text, the terminal, JSON helpers and the `Finding` type               |
-//! | [`impact`]   | A forecast's words and findings                                              |
-//! | [`tree`]     | The commands `tree` and `orphans`                                            |
-//! | [`why`]      | The command `why`, which explains past stops, and its recorder `watch`       |
-//! | [`check`]    | The command `check` and its rules                                            |
-//! | [`source`]   | The loop that runs an analysis and reads the facts that the analysis lacked  |
-//! | [`actions`]  | The commands that change the host, each with its plan, run and report        |
-//! | [`tui`]      | The interactive screen                                                       |
-//! | [`cli`]      | Arguments, the dispatch of commands, and exit statuses                       |
+//! | Module           | Holds                                                                        |
+//! |------------------|------------------------------------------------------------------------------|
+//! | [`text`]         | Escaping of untrusted bytes, shell words, lists, times and durations         |
+//! | [`host`]         | The plain data: units, processes, files and journal entries                  |
+//! | [`query`]        | The `Inquiry`, and the questions about a host that several features ask      |
+//! | [`systemd`]      | The D-Bus client, which is the only code that speaks to systemd              |
+//! | [`store`]        | Every stored format: snapshots, undo records and journal records             |
+//! | [`collect`]      | The readers that fill a `Host` from the live machine                         |
+//! | [`forecast`]     | The simulation of a job, a crash, a logout or a boot, with no sentence in it |
+//! | [`output`]       | Styled text, the terminal, JSON helpers and the `Finding` type               |
+//! | [`impact`]       | A forecast's words and findings                                              |
+//! | [`tree`]         | The commands `tree` and `orphans`                                            |
+//! | [`service_file`] | The service, or the `systemd-run` line, that would run a daemon as it runs   |
+//! | [`why`]          | The command `why`, which explains past stops, and its recorder `watch`       |
+//! | [`check`]        | The command `check` and its rules                                            |
+//! | [`source`]       | The loop that runs an analysis and reads the facts that the analysis lacked  |
+//! | [`actions`]      | The commands that change the host, each with its plan, run and report        |
+//! | [`tui`]          | The interactive screen                                                       |
+//! | [`cli`]          | Arguments, the dispatch of commands, and exit statuses                       |
 #![doc(hidden)]
 
 pub mod actions;
@@ -76,6 +77,7 @@ pub mod host;
 pub mod impact;
 pub mod output;
 pub mod query;
+pub mod service_file;
 pub mod source;
 pub mod store;
 pub mod systemd;

@@ -41,6 +41,12 @@ pub enum Helper {
     Log,
     /// What a companion unit runs before the stop of the unit that it protects
     RescueOrphansOf { unit: String },
+    /// Moves the orphans of protected services out as they come of age
+    MoveOrphans {
+        /// Protects every service
+        #[arg(long)]
+        all: bool,
+    },
 }
 
 impl Helper {
@@ -84,7 +90,9 @@ impl Helper {
             // The ExecStop= of the unit that `unitscope protect` installs. It moves stray daemons
             // out of `unit` before `unit` stops. systemd must wait for that, so this does not
             // detach.
-            Self::RescueOrphansOf { unit } => protect::helper::run(unit),
+            Self::RescueOrphansOf { unit } => protect::companion::run(unit),
+            // The ExecStart= of the service that `unitscope protect` installs.
+            &Self::MoveOrphans { all } => protect::mover::run(all),
         }
     }
 }

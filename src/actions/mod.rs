@@ -16,6 +16,7 @@ pub mod plan;
 pub mod promote;
 mod protect;
 mod reap;
+mod recorder;
 pub mod report;
 pub mod rescue;
 
@@ -72,6 +73,7 @@ fn run(actor: &mut Actor, plan: &Plan) -> Result<(), Refusal> {
         Work::Batch(batch) => job::batch::run::run(actor, batch),
         Work::Promote(promotion) => promote::run::run(actor, promotion),
         Work::Protect(change) => protect::run::run(actor, change),
+        Work::Recorder(change) => recorder::run::run(actor, change),
         Work::Reap(reap) => reap::run::reap(actor, reap),
         Work::Signal(plan) => reap::run::signal(actor, plan),
     }

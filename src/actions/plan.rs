@@ -7,24 +7,27 @@
 use std::collections::BTreeSet;
 
 use super::common::plan::{Planned, WarningKey};
-use super::common::targets::Target;
+use super::common::unit_changes::Content;
 use super::common::{plan as common, policy};
 use super::job::batch::plan::{BatchEssence, BatchPlan, BatchRequest};
 use super::job::plan::{JobEssence, JobPlan, SingleJob};
 use super::job::preparation::Preparation;
 use super::promote::options::PromoteOptions;
 use super::promote::plan::{Promotion, PromotionEssence};
-use super::protect::plan::{ProtectionChange, ProtectionEssence};
+use super::protect::plan::ProtectionChange;
 use super::reap::plan::{Reap, SignalPlan};
+use super::recorder::plan::RecorderChange;
 use super::rescue::move_plan::{MoveEssence, MovePlan};
 use super::rescue::plan::MoveOptions;
 use super::rescue::undo::plan::{Undo, UndoEssence};
-use super::{job, promote, protect, reap, rescue};
+use super::{job, promote, protect, reap, recorder, rescue};
 use crate::forecast::scenario::Action;
 use crate::host::{ProcessId, Signal, UnitId};
 use crate::impact::job::Forecast;
 use crate::output::finding::{Code, Finding};
+use crate::query::targets::Target;
 use crate::query::{Inquiry, Refusal};
+use crate::text::Text;
 
 /// An action as the operator asked for it, on the command line or on the screen.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,10 +48,12 @@ pub enum Request {
     Signal { targets: Vec<Target>, signal: Signal, whole_tree: bool },
     /// Turn a running daemon into a service.
     Promote { target: Target, options: PromoteOptions },
-    /// Install a second unit, the companion, that rescues a service's orphans before each stop.
-    Protect { unit: UnitId },
-    /// Remove a service's companion unit.
-    Unprotect { unit: UnitId },
+    /// Have a service's orphans rescued before it ends. `None` stands for every service.
+    Protect { unit: Option<UnitId> },
+    /// Take that protection away.
+    Unprotect { unit: Option<UnitId> },
+    /// Install and start the recorder's service, or take it away.
+    Recorder { enable: bool },
 }
 
 impl Request {
@@ -81,8 +86,9 @@ pub enum Work {
     Reap(Reap),
     Signal(SignalPlan),
     Promote(Box<Promotion>),
-    /// The installation or the removal of a companion unit.
+    /// The installation or the removal of a protection.
     Protect(ProtectionChange),
+    Recorder(RecorderChange),
 }
 
 /// An action as a value, which can be shown, compared with a later plan, and carried out.
@@ -118,7 +124,8 @@ enum WorkEssence {
     /// The roots of the process trees that are reaped or signalled.
     Roots(BTreeSet<ProcessId>),
     Promote(PromotionEssence),
-    Protect(ProtectionEssence),
+    /// The files that are written or removed.
+    Files(Vec<(Text, Content)>),
 }
 
 impl Plan {
@@ -164,7 +171,8 @@ impl Plan {
             Work::Reap(reap) => reap.to_end.is_empty(),
             Work::Move(moves) => moves.is_empty(),
             Work::Batch(batch) => batch.forecast.jobs.is_empty(),
-            Work::Protect(change) => change.is_already_done,
+            Work::Protect(ProtectionChange { changes, .. })
+            | Work::Recorder(RecorderChange { changes, .. }) => changes.is_empty(),
             Work::Undo(_) | Work::Job { .. } | Work::Signal(_) | Work::Promote(_) => false,
         }
     }
@@ -213,13 +221,24 @@ pub fn plan(inquiry: &Inquiry, request: &Request) -> Result<Plan, Refusal> {
             let essence = WorkEssence::Promote(planned.work.essence());
             Plan::new(request, essence, planned, |promotion| Work::Promote(Box::new(promotion)))
         }
-        Request::Protect { unit } => {
-            let planned = protect::plan::protect(inquiry, unit)?;
-            Plan::new(request, WorkEssence::Protect(planned.work.essence()), planned, Work::Protect)
+        Request::Protect { unit } | Request::Unprotect { unit } => {
+            let planned = match (request, unit) {
+                (Request::Protect { .. }, Some(unit)) => protect::plan::protect(inquiry, unit)?,
+                (Request::Protect { .. }, None) => protect::plan::protect_all(inquiry)?,
+                (_, Some(unit)) => protect::plan::unprotect(inquiry, unit)?,
+                (_, None) => protect::plan::unprotect_all(inquiry),
+            };
+            let essence = WorkEssence::Files(planned.work.changes.files.clone());
+            Plan::new(request, essence, planned, Work::Protect)
         }
-        Request::Unprotect { unit } => {
-            let planned = protect::plan::unprotect(inquiry, unit)?;
-            Plan::new(request, WorkEssence::Protect(planned.work.essence()), planned, Work::Protect)
+        Request::Recorder { enable } => {
+            let planned = if *enable {
+                recorder::plan::enable(inquiry)?
+            } else {
+                recorder::plan::disable(inquiry)
+            };
+            let essence = WorkEssence::Files(planned.work.changes.files.clone());
+            Plan::new(request, essence, planned, Work::Recorder)
         }
     })
 }

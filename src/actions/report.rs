@@ -10,7 +10,7 @@ use super::common::result::ActionResult;
 use super::job::{self, batch};
 use super::plan::{Plan, Work};
 use super::rescue::{self, undo};
-use super::{promote, protect, reap};
+use super::{promote, protect, reap, recorder};
 use crate::host::Host;
 use crate::impact::wording;
 use crate::output::doc::{Doc, Line, Tone, labelled, line};
@@ -28,8 +28,9 @@ pub fn title(plan: &Plan) -> &'static str {
         Work::Batch(batch) => wording::job::action_title(batch.forecast.action),
         Work::Reap(_) => "Reap",
         Work::Promote(_) => "Promote",
-        Work::Protect(change) if change.install.is_some() => "Protect",
+        Work::Protect(change) if change.program.is_some() => "Protect",
         Work::Protect(_) => "Unprotect",
+        Work::Recorder(_) => "Recorder",
         Work::Signal(_) => "Signal",
     }
 }
@@ -46,6 +47,7 @@ pub fn plan_text(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
         Work::Batch(batch) => batch::report::text(host, batch, is_complete),
         Work::Promote(promotion) => promote::report::text(host, promotion),
         Work::Protect(change) => protect::report::text(host, change),
+        Work::Recorder(change) => recorder::report::text(change),
         Work::Reap(reap) => reap::report::reap_text(host, reap),
         Work::Signal(signal) => reap::report::signal_text(host, signal),
     };
@@ -122,6 +124,7 @@ pub fn action_json(
         Work::Reap(reap) => reap::report::reap_json(reap, findings, result),
         Work::Promote(promotion) => promote::report::json(promotion, findings, result),
         Work::Protect(change) => protect::report::json(change, findings, result),
+        Work::Recorder(change) => recorder::report::json(change, findings, result),
         Work::Signal(signal) => reap::report::signal_json(signal, result),
     };
     let frame = match result {

@@ -9,7 +9,8 @@ use crate::host::{Edge, ServiceResult, UnitId};
 use crate::query::Inquiry;
 use crate::text::words;
 use crate::why::log;
-use crate::why::runs::{self, RunEnding};
+use crate::why::logged_runs;
+use crate::why::runs::RunEnding;
 use crate::why::wording::describe_ending;
 
 /// The dependencies along which a unit's stop or restart spreads to other units.
@@ -26,7 +27,7 @@ const SAME_RUN_MICROS: u64 = 1_000_000;
 /// start that the start limit refused does not count as a run.
 pub(super) fn last_ending(inquiry: &Inquiry, unit: &UnitId) -> Option<RunEnding> {
     let from_properties = RunEnding::from_unit_history(inquiry, unit);
-    let from_journal = runs::endings(unit, journal::tail(inquiry, unit))
+    let from_journal = logged_runs::endings(unit, journal::tail(inquiry, unit))
         .into_iter()
         .rfind(|ending| ending.is_in_this_boot && !ending.hit_start_limit);
     // After an automatic restart or a refused start, the properties no longer describe the run that

@@ -12,19 +12,19 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use super::arguments::{
-    ConsentOptions, DrainOptions, JobOptions, PromoteArguments, ProtectArguments,
+    ConsentOptions, DrainOptions, JobOptions, PromoteArguments, ProtectArguments, WatchArguments,
 };
 use super::execute::execute;
 use super::exit_status::ExitStatus;
 use super::invocation::{Invocation, single_unit_name};
 use super::own_arguments;
-use crate::actions::common::targets::Target;
 use crate::actions::job::batch::plan::BatchRequest;
 use crate::actions::plan::Request;
 use crate::actions::promote::options::PromoteOptions;
 use crate::actions::rescue::plan::MoveOptions;
 use crate::forecast::scenario::Action;
 use crate::host::{Manager, Pid, UnitId};
+use crate::query::targets::Target;
 use crate::query::{ErrorCode, Refusal};
 use crate::text::{Text, escape_unprintable, io_error_text};
 
@@ -165,26 +165,34 @@ fn other_promote_flags(invocation: &Invocation, arguments: &PromoteArguments) ->
     words
 }
 
-/// Runs `protect`, which installs a companion: a unit whose ExecStop rescues a service's orphans
-/// before each stop of that service.
+/// Runs `protect`, which installs the units that rescue the orphans of one service, or of all.
 pub fn protect(
     invocation: &mut Invocation,
     arguments: &ProtectArguments,
 ) -> Result<ExitStatus, Refusal> {
-    let unit = invocation.resolve_unit(&arguments.unit)?;
+    let unit = arguments.unit.as_ref().map(|name| invocation.resolve_unit(name)).transpose()?;
     execute(invocation, &Request::Protect { unit }, &arguments.consent)
 }
 
-/// Runs `unprotect`, which removes a service's companion, even if the service itself is gone.
+/// Runs `unprotect`, which takes a protection away, even if the service itself is gone.
 pub fn unprotect(
     invocation: &mut Invocation,
     arguments: &ProtectArguments,
 ) -> Result<ExitStatus, Refusal> {
-    let unit = match invocation.resolve_unit(&arguments.unit) {
-        Ok(unit) => unit,
-        Err(error) => find_unit_by_companion(invocation, &arguments.unit).ok_or(error)?,
+    let resolve = |name: &String| match invocation.resolve_unit(name) {
+        Ok(unit) => Ok(unit),
+        Err(error) => find_unit_by_companion(invocation, name).ok_or(error),
     };
+    let unit = arguments.unit.as_ref().map(resolve).transpose()?;
     execute(invocation, &Request::Unprotect { unit }, &arguments.consent)
+}
+
+/// Runs `watch --enable` or `watch --disable`.
+pub fn switch_recorder(
+    invocation: &mut Invocation,
+    arguments: &WatchArguments,
+) -> Result<ExitStatus, Refusal> {
+    execute(invocation, &Request::Recorder { enable: arguments.enable }, &arguments.consent)
 }
 
 /// Returns the system unit called `name` if the state of its companion can be read.

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use clap_complete::ArgValueCandidates;
 use strum::IntoEnumIterator;
 
@@ -204,7 +204,8 @@ pub struct DrainOptions {
 // The options that `restart` and `stop` share.
 #[derive(Debug, Args)]
 pub struct JobOptions {
-    /// First move each orphan and leftover tree that would die into its own scope. A plan that asks does so anyway
+    /// First move each orphan and leftover tree that would die into its own scope. A plan that asks
+    /// does so anyway
     #[arg(long)]
     pub rescue: bool,
 
@@ -241,14 +242,16 @@ pub struct PromoteArguments {
     #[arg(long)]
     pub at_boot: bool,
 
-    /// With --restart, how long the service may take to come up. By default a minute, and up to ten while it is busy
+    /// With --restart, how long the service may take to come up. By default a minute, and up to ten
+    /// while it is busy
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..=86400))]
     pub wait: Option<u64>,
 
     #[command(flatten)]
     pub consent: ConsentOptions,
 
-    /// What starts it, if it has rewritten its command line. The service keeps the arguments from other users
+    /// What starts it, if it has rewritten its command line. The service keeps the arguments from
+    /// other users
     #[arg(last = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
 }
@@ -257,8 +260,32 @@ pub struct PromoteArguments {
 #[derive(Debug, Args)]
 pub struct ProtectArguments {
     /// The service; .service is implied
-    #[arg(add = ArgValueCandidates::new(unit_names))]
-    pub unit: String,
+    #[arg(required_unless_present = "all", add = ArgValueCandidates::new(unit_names))]
+    pub unit: Option<String>,
+
+    // The code never reads this flag: `unit` is `None` exactly when the flag is given.
+    /// Every system service, also those that are installed later
+    #[arg(long, conflicts_with = "unit")]
+    all: bool,
+
+    #[command(flatten)]
+    pub consent: ConsentOptions,
+}
+
+// The arguments of `watch`. The options of consent make sense only with one of the two switches.
+#[derive(Debug, Args)]
+#[command(
+    group = ArgGroup::new("switch").args(["enable", "disable"]),
+    group = ArgGroup::new("consent").args(["dry_run", "yes", "allow", "codes"]).multiple(true).requires("switch")
+)]
+pub struct WatchArguments {
+    /// Install and start the recorder's service, and do not record in this process
+    #[arg(long)]
+    pub enable: bool,
+
+    /// Stop the recorder's service, and take it away
+    #[arg(long)]
+    pub disable: bool,
 
     #[command(flatten)]
     pub consent: ConsentOptions,
@@ -324,7 +351,7 @@ pub enum CliCommand {
         ignore: IgnoreOptions,
     },
 
-    /// Tell what ended a unit, a program or a PID, who asked, and who else died
+    /// Tell what ended a unit or a program, who asked, and who else died
     #[command(after_help = after_help!(
         "unitscope why solr --since yesterday",
         "0  Listed, whatever it lists",
@@ -332,21 +359,24 @@ pub enum CliCommand {
         "3  Incomplete"
     ))]
     Why {
-        /// The unit, program or PID
-        #[arg(value_name = "UNIT|PROGRAM|PID", add = ArgValueCandidates::new(unit_names))]
-        subject: String,
+        /// What has ended, or the port that it listened on. Without one, list what has ended lately
+        #[arg(value_name = "UNIT|PROGRAM|PID|:PORT", add = ArgValueCandidates::new(unit_names))]
+        subject: Option<String>,
 
-        /// Every event since then, instead of the last ten: 2h, yesterday, 03:00 or "2026-03-01 03:00"
+        /// Every event since then, instead of the last ten: 2h, yesterday, 03:00 or "2026-03-01
+        /// 03:00"
         #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
         since: Option<String>,
     },
 
-    /// Record in the journal who asks for each stop, and each orphan that it ends. Changes nothing
+    /// Record who asks for each stop, and each daemon that ends with it
     #[command(after_help = after_help!(
-        "systemctl enable --now unitscope-watch",
-        "2  Error; otherwise it runs until it is stopped"
+        "unitscope watch --enable",
+        "0  Enabled or disabled, and verified; or without either, told to end",
+        "2  Refused or failed",
+        "3  Incomplete"
     ))]
-    Watch,
+    Watch(WatchArguments),
 
     /// Move processes, with their descendants, into their own scopes
     #[command(after_help = after_help!(
@@ -401,7 +431,8 @@ pub enum CliCommand {
         "3  Done, on an incomplete forecast"
     ))]
     Restart {
-        /// The units, or patterns such as 'web-*'; .service is implied. Several are done one at a time
+        /// The units, or patterns such as 'web-*'; .service is implied. Several are done one at a
+        /// time
         #[arg(
             value_name = "UNIT",
             required_unless_present = "stale",
@@ -427,7 +458,8 @@ pub enum CliCommand {
         "3  Done, on an incomplete forecast"
     ))]
     Stop {
-        /// The units, or patterns such as 'web-*'; .service is implied. Several are done one at a time
+        /// The units, or patterns such as 'web-*'; .service is implied. Several are done one at a
+        /// time
         #[arg(value_name = "UNIT", required = true, add = ArgValueCandidates::new(unit_names))]
         units: Vec<String>,
 
@@ -487,7 +519,7 @@ pub enum CliCommand {
     ))]
     Promote(PromoteArguments),
 
-    /// From now on, have every stop or restart of a service rescue its orphans first
+    /// From now on, move a service's orphans to safety before it stops or crashes
     #[command(after_help = after_help!(
         "unitscope protect salt-minion",
         "0  Protected and verified",

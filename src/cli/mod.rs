@@ -92,7 +92,7 @@ fn run(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
         CliCommand::Completions { shell } => {
             print_generated(global, |output| completions::write_script(*shell, output))
         }
-        CliCommand::Watch => Err(watch(global)),
+        CliCommand::Watch(arguments) if !arguments.enable && !arguments.disable => watch(global),
         // A helper is a copy of unitscope that an action or an installed unit has started.
         CliCommand::Helper(helper) => match helper.run() {
             Ok(()) => Ok(ExitStatus::Clear),
@@ -118,12 +118,13 @@ fn run_without_command(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
     Ok(ExitStatus::Clear)
 }
 
-/// Runs `watch`, which records in the journal who asks for each stop. Returns only if it fails.
-fn watch(global: &GlobalOptions) -> Refusal {
+/// Runs `watch`, which records in the journal who asks for each stop, until it is told to end.
+fn watch(global: &GlobalOptions) -> Result<ExitStatus, Refusal> {
     if global.demo || global.from.is_some() {
-        return Refusal::new(ErrorCode::Usage, "watch needs a live host, and not a snapshot");
+        return Err(Refusal::new(ErrorCode::Usage, "watch needs a live host, and not a snapshot"));
     }
-    crate::why::watch::run(&|message| print_to_stderr(&[plain(message)]))
+    crate::why::watch::run(&|message| print_to_stderr(&[plain(message)]))?;
+    Ok(ExitStatus::Clear)
 }
 
 /// Scans the host, and runs a command that reads or changes it.
@@ -137,7 +138,9 @@ fn run_on_host(mut invocation: Invocation, command: &CliCommand) -> Result<ExitS
         CliCommand::Orphans => queries::orphans(invocation),
         CliCommand::Impact(arguments) => impact::run(invocation, arguments),
         CliCommand::Check { unit, ignore } => queries::check(invocation, unit.as_deref(), ignore),
-        CliCommand::Why { subject, since } => queries::why(invocation, subject, since.as_deref()),
+        CliCommand::Why { subject, since } => {
+            queries::why(invocation, subject.as_deref(), since.as_deref())
+        }
         CliCommand::UnitFile { pid, with_environment } => {
             queries::unit_file(invocation, *pid, *with_environment)
         }
@@ -159,10 +162,10 @@ fn run_on_host(mut invocation: Invocation, command: &CliCommand) -> Result<ExitS
         CliCommand::Promote(arguments) => actions::promote(invocation, arguments),
         CliCommand::Protect(arguments) => actions::protect(invocation, arguments),
         CliCommand::Unprotect(arguments) => actions::unprotect(invocation, arguments),
-        CliCommand::Man
-        | CliCommand::Watch
-        | CliCommand::Completions { .. }
-        | CliCommand::Helper(_) => unreachable!("these need no host"),
+        CliCommand::Watch(arguments) => actions::switch_recorder(invocation, arguments),
+        CliCommand::Man | CliCommand::Completions { .. } | CliCommand::Helper(_) => {
+            unreachable!("these need no host")
+        }
     }
 }
 

@@ -14,13 +14,13 @@ use super::arguments::IgnoreOptions;
 use super::exit_status::ExitStatus;
 use super::invocation::{Invocation, is_standard_stream};
 use super::print::{check_written, print_to_stderr};
-use crate::actions::promote::service_file;
 use crate::check;
 use crate::collect::read_environment_values;
 use crate::host::{Host, Pid, UnitId};
 use crate::output::doc::{Doc, plain};
 use crate::output::{finding_text, json, unread_text};
 use crate::query::{ErrorCode, Inquiry, Refusal, names, units};
+use crate::service_file;
 use crate::source::Source;
 use crate::store::snapshot;
 use crate::text::{Text, time};
@@ -129,14 +129,24 @@ pub fn check(
     Ok(ExitStatus::from_findings(findings, ignore, &answer.unread))
 }
 
-/// Runs `why`, which tells from the journal what ended `subject`: a unit, a program or a PID.
+/// Runs `why`, which tells from the journal what ended `subject`: a unit, a program, a PID or the
+/// listener on a `:PORT`. Without a subject, it lists what has ended lately.
 pub fn why(
     invocation: &mut Invocation,
-    subject: &str,
+    subject: Option<&str>,
     since: Option<&str>,
 ) -> Result<ExitStatus, Refusal> {
-    if subject.is_empty() {
-        return Err(Refusal::new(ErrorCode::Usage, "name a unit, a program or a PID"));
+    // An empty word is probably a shell variable that was never set.
+    if subject == Some("") {
+        return Err(Refusal::new(ErrorCode::Usage, "name a unit, a program, a PID or a :PORT"));
+    }
+    let subject = subject.unwrap_or_default();
+    if subject.strip_prefix(':').is_some_and(|port| port.parse::<u16>().is_err()) {
+        let message = format!("'{}' is not a port; the highest is :65535", Text::from(subject));
+        return Err(Refusal::new(ErrorCode::Usage, message));
+    }
+    if let Source::Live(collector) = &mut invocation.source {
+        collector.rely_on_journal();
     }
     let query = WhyQuery {
         subject,
@@ -148,7 +158,7 @@ pub fn why(
     let host = invocation.source.host();
     invocation.print_answer(
         &answer.unread,
-        || why::report::json(&answer.value),
+        || why::json::answer(&answer.value),
         || why::report::text(host, subject, &answer.value, answer.unread.is_empty()),
     )?;
     Ok(ExitStatus::from_unread(&answer.unread))

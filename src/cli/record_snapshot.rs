@@ -6,15 +6,15 @@
 
 use std::collections::BTreeSet;
 
-use crate::actions::promote::service_file;
 use crate::check;
 use crate::collect::Collector;
 use crate::forecast::start;
 use crate::host::{Fact, JournalEntry, JournalTopic, Manager, UnitId};
 use crate::impact::reboot::RebootForecast;
 use crate::query::{Inquiry, Unread};
+use crate::service_file;
 use crate::why::manager_message::ManagerMessage;
-use crate::why::snapshot_journal;
+use crate::why::{oom_kills, snapshot_journal};
 
 /// How many times the facts that a snapshot lacks are listed and read. A unit's state, from the
 /// first round, decides which of its other facts the second round reads.
@@ -75,9 +75,11 @@ fn prefetch_for_commands(inquiry: &Inquiry) {
     check::check(inquiry, None);
 }
 
-/// Asks for the journal's recent events, and for the last lines of each unit that ended in them.
-/// With `keeps_log_text`, also asks for the last lines of each unit that has processes.
+/// Asks for the journal's recent events and OOM kills, and for the last lines of each unit that
+/// ended in them. With `keeps_log_text`, also asks for the last lines of each unit that has
+/// processes.
 fn prefetch_journal(inquiry: &Inquiry, keeps_log_text: bool) {
+    oom_kills::since(inquiry, 0);
     let recent = inquiry.journal_entries(JournalTopic::Recent).iter();
     let mut units: BTreeSet<UnitId> =
         recent.filter(|entry| reports_end_of_run(entry)).flat_map(JournalEntry::subjects).collect();

@@ -28,6 +28,7 @@
 mod blocking;
 mod cancelled;
 pub mod cgroups;
+mod client_scan;
 mod collector;
 mod files;
 mod journal;
@@ -42,6 +43,7 @@ mod unit;
 mod watch_scan;
 
 pub use cancelled::Cancelled;
+pub use client_scan::{ClientScanner, ProcessSample};
 pub use collector::{Collector, ScanPurpose};
 pub use machine::clock::read_clock;
 pub use machine::identity::host_name;
@@ -49,4 +51,3 @@ pub use process::environ::read_environment_values;
 pub use process::exec_context::read_exec_context;
 pub use process::stat::read_stat;
 pub use process::{liveness, pipes};
-pub use watch_scan::ProcessSample;

@@ -9,12 +9,13 @@ use std::collections::BTreeMap;
 use super::blocking::{into_fact, read_each, read_one};
 use super::collector::Collector;
 use super::files::file_info::read_file_info;
-use super::machine::{boot, ipc, logins, policy_rc};
+use super::machine::{boot, ipc, logins, package_logs, policy_rc};
 use super::process::facts::read_process_fact;
 use super::process::limits::max_open_files;
 use super::process::stat::read_stat;
 use super::unit::search_path::read_catalog;
 use crate::host::{Manager, Need, Pid, Process, ProcessFact, ProcessKind, UnitFact, UnitId};
+use crate::store::losses;
 
 impl Collector {
     /// Reads what is needed. Afterwards each fact is known or has failed, or its subject is gone.
@@ -50,6 +51,13 @@ impl Collector {
                     self.host.default_limits = self
                         .call(Manager::System, |systemd| systemd.default_limits(max_open_files()))
                         .into();
+                }
+                Need::Losses => {
+                    self.host.losses = into_fact(read_one("losses", (), |()| losses::read()));
+                }
+                Need::PackageChanges(key) => {
+                    let changes = read_one("package log", key.clone(), package_logs::changes_at);
+                    self.host.package_changes.insert(key, into_fact(changes));
                 }
                 Need::Logins => {
                     let logins = read_one("sessions", (), |()| logins::read_logins());

@@ -146,6 +146,11 @@ impl Behaviour {
         self.version >= 240
     }
 
+    /// Returns whether `systemd-run --property` takes nearly every directive of a service.
+    pub fn sets_any_transient_property(self) -> bool {
+        self.version >= 237
+    }
+
     /// Returns whether systemd accepts `SOFT:HARD` in a resource limit. AmbientCapabilities= came
     /// with the same version.
     pub fn takes_soft_and_hard_limits(self) -> bool {

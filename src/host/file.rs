@@ -55,6 +55,8 @@ pub struct Permissions {
     pub is_on_read_only_mount: bool,
     /// Whether the file system is mounted `noexec`.
     pub is_on_noexec_mount: bool,
+    /// Whether the file system has next to no free space or inodes.
+    pub is_on_full_mount: bool,
 }
 
 /// The user and groups with which a command would run.

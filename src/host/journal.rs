@@ -29,13 +29,22 @@ pub enum JournalTopic {
     AboutUnit { unit: UnitId, since: u64 },
     /// What a unit's processes had written up to a time.
     Output { unit: UnitId, until: u64 },
-    /// What the manager, sudo, cron and unitscope wrote between two times.
+    /// What the managers, logind, sudo, cron, Ansible and unitscope wrote between two times.
     Period { manager: Manager, from: u64, to: u64 },
-    /// unitscope's records of the processes that it saw end, and systemd's lines about each process
-    /// that it killed.
+    /// unitscope's records of the processes that it moved or saw end, and systemd's lines about
+    /// each process that it killed.
     EndedProcesses { since: u64 },
-    /// The last lines that a program wrote. `name` is the program's name or a PID.
+    /// The last lines that a program wrote, and those about a scope or a user's unit of that name.
+    /// `name` is the program's name or a PID.
     ProgramOutput { name: Text, since: u64 },
+    /// What every manager and unitscope have written since a time.
+    AllUnits { since: u64 },
+    /// The kernel's errors since a time, among which is one for each victim of the OOM killer.
+    KernelErrors { since: u64 },
+    /// All that the kernel wrote between two times.
+    Kernel { from: u64, to: u64 },
+    /// The last entry of PID 1 before a time, which shows that the journal reaches back so far.
+    LastBefore(u64),
     /// The one excerpt that a snapshot, a host saved to a file, keeps in place of all other topics.
     Recent,
 }
@@ -57,7 +66,8 @@ pub struct JournalExcerpt {
 /// looked it up.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JournalEntry {
-    /// `__REALTIME_TIMESTAMP`, in microseconds since the epoch.
+    /// `__REALTIME_TIMESTAMP`, in microseconds since the epoch. If journald took the entry in late,
+    /// this is the time at which it was sent.
     pub at: u64,
     /// `__MONOTONIC_TIMESTAMP` in microseconds, or `None` for an entry from another boot.
     pub monotonic: Option<u64>,
@@ -79,7 +89,8 @@ pub struct JournalEntry {
     pub invocation: Option<Text>,
     /// `MESSAGE`. A snapshot leaves out the text of programs' logs.
     pub message: Option<Text>,
-    /// The other fields, as keys and values. A key can repeat.
+    /// The other fields, as keys and values. A key can repeat. Only journald can set a key that
+    /// begins with `_`.
     pub fields: Vec<(Text, Text)>,
 }
 
@@ -111,6 +122,11 @@ impl JournalEntry {
         let is_from_manager =
             self.uid == manager.uid() && self.name.as_ref()?.as_str() == "systemd";
         if is_from_manager { Some(manager) } else { None }
+    }
+
+    /// Returns whether the kernel wrote the entry.
+    pub fn is_from_kernel(&self) -> bool {
+        self.field("_TRANSPORT") == Some("kernel")
     }
 
     /// Returns the units that the entry is about, if a manager wrote it.
@@ -170,6 +186,12 @@ pub mod message_id {
     pub const STOPPING: &str = "de5b426a63be47a7b6ac3eaac82e2f6f";
     /// A unit's stop job has finished.
     pub const STOPPED: &str = "9d1aaa27d60140bd96365438aad20286";
+    /// A unit's reload job has begun.
+    pub const RELOADING: &str = "d34d037fff1847e6ae669a370e694725";
+    /// A unit's reload job has finished.
+    pub const RELOADED: &str = "7b05ebc668384222baa8881179cfda54";
+    /// logind has removed a login session.
+    pub const SESSION_STOP: &str = "3354939424b4456d9802ca8333ed424a";
     /// A unit has become inactive with the result `success`.
     pub const SUCCESS: &str = "7ad2d189f7e94e70a38c781354912448";
     /// A unit was skipped, as by its ExecCondition=.

@@ -99,6 +99,10 @@ pub const SYSTEMD_CLIENTS: Names = Names::Exact(&["systemctl", "busctl", "unitsc
 /// The `SYSLOG_IDENTIFIER`s under which cron logs the commands that it runs.
 pub const CRON_IDENTIFIERS: Names = Names::Exact(&["CRON", "CROND"]);
 
+/// The modules of Ansible that can ask systemd for a job.
+pub const ANSIBLE_MODULES: [&str; 5] =
+    ["systemd", "systemd_service", "service", "sysvinit", "command"];
+
 /// The paths at which the executable of the real sudo can be.
 pub const SUDO_PATHS: Names = Names::Exact(&["/usr/bin/sudo", "/bin/sudo", "/usr/bin/sudo.ws"]);
 

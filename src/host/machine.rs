@@ -97,6 +97,11 @@ impl Clock {
         Duration::from_micros(self.monotonic.saturating_sub(monotonic))
     }
 
+    /// Converts a past time on the monotonic clock to microseconds since the epoch.
+    pub fn to_real(self, monotonic: u64) -> u64 {
+        self.real.saturating_sub(self.monotonic.saturating_sub(monotonic))
+    }
+
     /// Returns how long ago a time on the monotonic clock was, as a text such as "15 min". The text
     /// has no fractions of a second, and does not include the word "ago".
     pub fn ago(&self, monotonic: u64) -> String {

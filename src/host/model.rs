@@ -16,8 +16,9 @@ use strum::IntoEnumIterator;
 
 use super::{
     Boot, Change, Clock, CommandLine, Fact, FileInfo, IpcOwners, JournalExcerpt, JournalTopic,
-    Logins, LogoutPolicy, Machine, Manager, ManagerInfo, Pid, Process, ProcessFact, ProcessId,
-    Rescue, Rescues, ResourceLimits, Stat, Unit, UnitFact, UnitId, program,
+    Logins, LogoutPolicy, Loss, Machine, Manager, ManagerInfo, PackageChange, PackageLogKey, Pid,
+    Process, ProcessFact, ProcessId, Rescue, Rescues, ResourceLimits, Stat, Unit, UnitFact, UnitId,
+    program,
 };
 use crate::text::{Text, words};
 
@@ -60,6 +61,10 @@ pub struct Host {
     pub ipc_owners: Fact<IpcOwners>,
     /// The resource limits that a system service gets unless it sets its own.
     pub default_limits: Fact<ResourceLimits>,
+    /// The daemons that the end of some other unit has taken along.
+    pub losses: Fact<Vec<Loss>>,
+    /// The package changes that were under way at certain moments. No snapshot has them.
+    pub package_changes: BTreeMap<PackageLogKey, Fact<Vec<PackageChange>>>,
     /// The excerpts of the journal that have been read. The collector decides when each expires.
     pub journal: BTreeMap<JournalTopic, Fact<JournalExcerpt>>,
     /// The reasons why the list of processes, or their assignment to units, may be incomplete.
@@ -113,6 +118,10 @@ pub enum Need {
     IpcOwners,
     /// [`Host::default_limits`].
     DefaultLimits,
+    /// [`Host::losses`].
+    Losses,
+    /// An entry of [`Host::package_changes`].
+    PackageChanges(PackageLogKey),
     /// An entry of [`Host::journal`].
     Journal(JournalTopic),
 }
@@ -273,6 +282,8 @@ impl Host {
             logout_policy,
             ipc_owners,
             default_limits,
+            losses,
+            package_changes,
             journal: _,
             machine: _,
             clock: _,
@@ -291,6 +302,8 @@ impl Host {
         *logout_policy = Fact::NOT_READ;
         *ipc_owners = Fact::NOT_READ;
         *default_limits = Fact::NOT_READ;
+        *losses = Fact::NOT_READ;
+        package_changes.clear();
 
         for unit in units.values_mut() {
             Unit::forget(unit, Change::Refresh);
@@ -319,7 +332,9 @@ impl Host {
             logout_policy,
             ipc_owners,
             default_limits,
+            losses,
             clock,
+            package_changes: _,
             files: _,
             aliases: _,
             boots: _,
@@ -338,6 +353,7 @@ impl Host {
             (Need::Logins, !logins.is_read()),
             (Need::IpcOwners, !ipc_owners.is_read()),
             (Need::DefaultLimits, !default_limits.is_read()),
+            (Need::Losses, !losses.is_read()),
             (Need::LogoutPolicy, has_sessions && !logout_policy.is_read()),
         ] {
             if is_missing {

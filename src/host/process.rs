@@ -11,6 +11,9 @@ use crate::text::Text;
 /// A process ID, which also numbers process groups, sessions and threads.
 pub type Pid = u32;
 
+/// The lowest port that Linux gives, by default, to a program that asks for any port.
+pub const FIRST_EPHEMERAL_PORT: u16 = 32768;
+
 const STDOUT_FD: u32 = 1;
 const STDERR_FD: u32 = 2;
 

@@ -1,16 +1,22 @@
-//! The name and the ExecStop= command of a companion unit.
+//! The names and the commands of the units that `unitscope protect` installs.
 //!
-//! `unitscope protect` installs a *companion* beside a service. The companion stops just before the
-//! service does, and its ExecStop= *rescues* the service's orphans: it moves the processes that no
-//! longer descend from the main process into a new scope, which the stop spares.
+//! A protection *rescues* a service's orphans: it moves the processes that no longer descend from
+//! the main process into new scopes, which the service's end spares. The *mover* is one service for
+//! the whole host, and rescues each orphan once it has lived some seconds. A *companion* stops just
+//! before its service does, and its ExecStop= rescues the younger orphans.
 //!
-//! Installed companions outlast an upgrade, so the command is a stored format: every later version
-//! has to recognise and serve it.
+//! Installed units outlast an upgrade, so their commands are a stored format: every later version
+//! has to recognise and serve them.
 
 use super::{Exec, Manager, UnitId, UnitKind};
 use crate::text::{Text, shell_word};
 
 const COMPANION_PREFIX: &str = "unitscope-protect-";
+
+/// The version that the commands of new units state. Those of release 1dada97 state none.
+pub const PROTECTION_VERSION: u32 = 2;
+/// The words before the version. They begin a comment, so an older unitscope can still be run.
+const VERSION_COMMENT: &str = " # protection version ";
 
 /// The subcommand with which a companion runs unitscope, with a space on either side.
 pub const RESCUE_COMMAND: &str = " helper rescue-orphans-of ";
@@ -23,12 +29,22 @@ const REPLACEABLE_TEST: &str = "! -uid 0 -o -perm /022 ! -perm -1000 -o -perm /0
 const REPLACEABLE_TEST_OF_1DADA97: &str = "! -uid 0 -o -perm /022 ! -perm -1000";
 
 impl UnitId {
+    /// Returns the name of the mover, whether or not it is installed.
+    pub fn mover() -> Self {
+        Self::fixed("unitscope-protect.service")
+    }
+
+    /// Returns the name of the service that runs `unitscope watch`, whether or not it is installed.
+    pub fn recorder() -> Self {
+        Self::fixed("unitscope-watch.service")
+    }
+
     /// Returns the name that this service's companion has, whether or not one is installed. Only a
-    /// system service that is not itself a companion can have one.
+    /// system service that is not unitscope's own can have one.
     pub fn companion(&self) -> Option<Self> {
         if self.manager != Manager::System
             || self.kind() != UnitKind::Service
-            || self.is_companion()
+            || self.name().starts_with("unitscope-")
         {
             return None;
         }
@@ -46,38 +62,60 @@ impl UnitId {
 /// Returns the shell script for the ExecStop= of `unit`'s companion. The script runs `program` only
 /// if nobody but root could have replaced that file or a directory above it.
 pub fn rescue_script(program: &Text, unit: &UnitId) -> String {
-    script_with_test(REPLACEABLE_TEST, program, unit)
+    let script = guarded_script(REPLACEABLE_TEST, program, &rescue_arguments(unit));
+    format!("{script}{VERSION_COMMENT}{PROTECTION_VERSION}")
+}
+
+/// Returns the shell script for the mover's ExecStart=, with the same guard. `covers_all` is
+/// whether the mover protects every service, and not only those that have a companion of their own.
+pub fn mover_script(program: &Text, covers_all: bool) -> String {
+    let arguments = if covers_all { " helper move-orphans --all" } else { " helper move-orphans" };
+    format!(
+        "{}{VERSION_COMMENT}{PROTECTION_VERSION}",
+        guarded_script(REPLACEABLE_TEST, program, arguments)
+    )
 }
 
 /// Returns whether some release of unitscope would have written `script` for this program and unit.
 pub fn is_rescue_script(script: &str, program: &Text, unit: &UnitId) -> bool {
-    [REPLACEABLE_TEST, REPLACEABLE_TEST_OF_1DADA97]
-        .iter()
-        .any(|test| script == script_with_test(test, program, unit))
+    let unversioned = |test| guarded_script(test, program, &rescue_arguments(unit));
+    script == rescue_script(program, unit)
+        || [REPLACEABLE_TEST, REPLACEABLE_TEST_OF_1DADA97]
+            .map(unversioned)
+            .iter()
+            .any(|it| it == script)
 }
 
-/// Builds the script. `find` prints those of the program and its directories that are replaceable.
+/// Returns the version that a script states. A script that states none is version 1.
+pub fn script_version(script: &str) -> u32 {
+    script.rsplit_once(VERSION_COMMENT).and_then(|(_, version)| version.parse().ok()).unwrap_or(1)
+}
+
+fn rescue_arguments(unit: &UnitId) -> String {
+    format!("{RESCUE_COMMAND}-- {}", shell_word(unit.name().as_bytes()))
+}
+
+/// Builds a script. `find` prints those of the program and its directories that are replaceable.
 /// `grep .` succeeds if anything was printed, and only otherwise is the program run.
-fn script_with_test(replaceable_test: &str, program: &Text, unit: &UnitId) -> String {
+fn guarded_script(replaceable_test: &str, program: &Text, arguments: &str) -> String {
     // The first path is the program itself.
     let paths: Vec<String> =
         program.path().ancestors().map(|path| shell_word(Text::from(path).bytes())).collect();
     format!(
-        "find {} -maxdepth 0 {replaceable_test} | grep . || exec {}{RESCUE_COMMAND}-- {}",
+        "find {} -maxdepth 0 {replaceable_test} | grep . || exec {}{arguments}",
         paths.join(" "),
-        paths[0],
-        shell_word(unit.name().as_bytes())
+        paths[0]
     )
 }
 
-/// Returns the path of the program in a companion's ExecStop=, or `None` unless the setting has the
-/// shape `/bin/sh -c "find PROGRAM ..."`. [`is_rescue_script`] checks the rest of the script.
-pub fn companion_program(exec_stop: &[Exec]) -> Option<Text> {
-    let [exec] = exec_stop else { return None };
+/// Returns the path of the program and the script in the command of a companion or the mover, or
+/// `None` unless the command has the shape `/bin/sh -c "find PROGRAM ..."`.
+pub fn program_and_script(commands: &[Exec]) -> Option<(Text, &str)> {
+    let [exec] = commands else { return None };
     let script = exec.args.get(2)?.as_str();
     let program = script.split(' ').nth(1)?;
     if exec.path.as_str() == "/bin/sh" && program.starts_with('/') {
-        Some(program.into())
+        Some((program.into(), script))
     } else {
         None
     }

@@ -136,6 +136,11 @@ impl UnitId {
         Self { manager: Manager::System, name: "-.slice".into(), kind: UnitKind::Slice }
     }
 
+    /// Returns the system service with a name that is a constant of this program.
+    pub(super) fn fixed(name: &str) -> Self {
+        Self { manager: Manager::System, name: name.into(), kind: UnitKind::Service }
+    }
+
     /// Parses a command-line argument as `systemctl` does. A path names a device or mount unit,
     /// invalid characters are escaped, and a name without a suffix is a service's.
     pub fn from_argument(manager: Manager, typed: &str) -> Option<Self> {

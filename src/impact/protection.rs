@@ -6,18 +6,24 @@
 //! ends. That ExecStop and every simulation take the answer from here, so that they cannot
 //! disagree.
 
+use std::time::Duration;
+
 use super::{drains, victims};
 use crate::forecast::affected::{AffectedUnit, JobReason};
 use crate::forecast::effects::Effects;
 use crate::forecast::scenario::{Event, WhatIf};
 use crate::forecast::simulate;
-use crate::host::{Pid, UnitId};
+use crate::host::{ActiveState, KillMode, Pid, UnitId};
 use crate::query::protection::{Protection, protection};
-use crate::query::{Inquiry, orphans};
+use crate::query::{Inquiry, orphans, program_behaviour, units};
 
 /// The most process trees that a companion rescues. Its ExecStop has only a few seconds, and has to
 /// start a scope for each tree.
 const MAX_TREES: usize = 300;
+
+/// The age at which the mover, the resident part of a protection, rescues an orphan. A younger one
+/// may be a short task, which is better left in its unit.
+pub const MOVE_AGE: Duration = Duration::from_secs(6);
 
 /// The result of a simulation in which the companions of the stopping units have done their work.
 pub struct ProtectedEffects {
@@ -87,4 +93,36 @@ fn is_stopped_by_job(affected: &AffectedUnit) -> bool {
 /// control process of any unit.
 fn can_move(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
     inquiry.tree(unit).get(pid).is_some() && inquiry.unit_with_main_or_control(pid).is_none()
+}
+
+/// Returns the topmost process of each tree that the mover takes out of the unit, once that process
+/// has lived for [`MOVE_AGE`]. `is_named` says that the operator has protected this very unit, and
+/// not the whole host.
+pub fn roots_to_move_beforehand(inquiry: &Inquiry, unit: &UnitId, is_named: bool) -> Vec<Pid> {
+    let Some(state) = inquiry.state(unit).filter(|_| inquiry.host.members(unit).len() > 1) else {
+        return Vec::new();
+    };
+    let mut roots = victims::worth_saving(inquiry, unit);
+    // While a daemon starts, reloads or stops, its own processes can pass for orphans.
+    let is_steady = || match state.active {
+        ActiveState::Active => !state.has_job,
+        ActiveState::Activating => inquiry.stop_settings(unit).is_some_and(|it| !it.is_daemon()),
+        _ => false,
+    };
+    if roots.is_empty() || !is_steady() {
+        return Vec::new();
+    }
+    // Where the KillMode spares the orphans, only `systemctl kill` reaches them.
+    if !units::loaded_kill_mode(inquiry, unit).is_some_and(KillMode::kills_whole_cgroup) {
+        roots.retain(|pid| {
+            is_named && program_behaviour::survives_by_design(inquiry, *pid).is_none()
+        });
+    }
+    // systemd stops a service that is left empty.
+    let tree = inquiry.tree(unit);
+    if !tree.members.iter().any(|member| member.role.is_part_of_run()) {
+        return Vec::new();
+    }
+    roots.truncate(MAX_TREES);
+    roots
 }

@@ -82,7 +82,8 @@ fn is_non_control_root(member: &Member) -> bool {
     member.depth == 0 && member.role != Role::Control
 }
 
-fn daemons_in(inquiry: &Inquiry, unit: &UnitId) -> Vec<(Pid, DaemonKind)> {
+/// Returns the daemons among the unit's processes.
+pub fn daemons_in(inquiry: &Inquiry, unit: &UnitId) -> Vec<(Pid, DaemonKind)> {
     if is_unitscope_scope(unit) {
         return Vec::new();
     }

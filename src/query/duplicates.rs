@@ -6,10 +6,11 @@
 
 use super::inquiry::Inquiry;
 use super::package_managers::is_package_manager;
-use super::program_behaviour;
 use super::programs::{ProgramIdentity, identity};
 use super::roles::{Member, ProcessTree, Role};
+use super::{orphans, program_behaviour, rescues};
 use crate::host::{Pid, UnitId};
+use crate::text::words;
 
 /// Returns each duplicate, paired with the process of the current run that runs the same program.
 ///
@@ -50,6 +51,37 @@ pub fn duplicate_leftovers(inquiry: &Inquiry, unit: &UnitId) -> Vec<(Pid, Pid)> 
         }
     }
     pairs
+}
+
+/// Returns each set of processes that several runs of the unit have launched with the same command
+/// line, user and directory, oldest first. All but those of the current run have been rescued:
+/// moved into scopes of their own.
+pub fn rescued_copies(inquiry: &Inquiry, unit: &UnitId) -> Vec<Vec<Pid>> {
+    let host = inquiry.host;
+    // Each process is paired with the time at which the run that launched it began.
+    let mut roots: Vec<(Pid, u64)> = (host.known_rescues().flat_map(|rescue| &rescue.origins))
+        .filter(|origin| origin.unit == *unit && host.is_alive(origin.root))
+        .filter(|origin| rescues::undo_record_for_process(inquiry, origin.root.pid).is_some())
+        .map(|origin| (origin.root.pid, origin.unit_started_at))
+        .collect();
+    if roots.is_empty() {
+        return Vec::new();
+    }
+    let run_started_at = inquiry.run(unit).map_or(0, |run| run.started_at);
+    let orphans = orphans::orphan_and_leftover_roots(inquiry, unit).into_iter();
+    roots.extend(orphans.map(|orphan| (orphan.pid, run_started_at)));
+    roots.sort_by_key(|(pid, run_started_at)| (*run_started_at, *pid));
+
+    let keyed = roots.into_iter().filter_map(|root @ (pid, _)| {
+        let descriptors = inquiry.ignoring_permission_gaps(|| inquiry.descriptors(pid));
+        let directory = descriptors.map(|open| &open.working_directory);
+        Some(((&inquiry.command(pid)?.raw, host.stat(pid)?.uid, directory), root))
+    });
+    let groups = words::group_by_key(keyed).into_iter().map(|(_, copies)| copies);
+    groups
+        .filter(|copies| copies.iter().any(|(_, run)| *run != copies[0].1))
+        .map(|copies| copies.into_iter().map(|(pid, _)| pid).collect())
+        .collect()
 }
 
 /// Returns each program of the current run once, with the first process that runs it.

@@ -12,8 +12,8 @@ use super::gap::{Gap, GapReason, GapSubject};
 use super::inquiry::Inquiry;
 use crate::host::{
     self, Behaviour, Boot, Fact, FileInfo, IpcOwners, JournalEntry, JournalExcerpt, JournalTopic,
-    Logins, LogoutPolicy, MainAndControl, Manager, ManagerInfo, Need, Pid, ProcessFact, ReadError,
-    ResourceLimits, Run, Stat, State, Unit, UnitFact, UnitId,
+    Logins, LogoutPolicy, Loss, MainAndControl, Manager, ManagerInfo, Need, PackageChange, Pid,
+    ProcessFact, ReadError, ResourceLimits, Run, Stat, State, Unit, UnitFact, UnitId,
 };
 use crate::text::Text;
 
@@ -188,6 +188,25 @@ impl<'h> Inquiry<'h> {
     /// Returns the resource limits that a system service gets unless it sets its own.
     pub fn default_limits(&self) -> Option<&'h ResourceLimits> {
         self.value_or_need(Some(&self.host.default_limits), || Need::DefaultLimits)
+    }
+
+    /// Returns the daemons that the end of some other unit has taken along. Only root can read the
+    /// list, and older snapshots lack it. Neither of these makes an answer incomplete.
+    pub fn losses(&self) -> &'h [Loss] {
+        let losses = &self.host.losses;
+        if self.host.machine.reader_uid != 0 || (!self.can_read && !losses.is_read()) {
+            return &[];
+        }
+        self.value_or_need(Some(losses), || Need::Losses).map(Vec::as_slice).unwrap_or_default()
+    }
+
+    /// Returns the package changes that were under way when a job for the unit began, at a time in
+    /// microseconds since the epoch. They only add detail, so a failed read is no gap.
+    pub fn package_changes(&self, at: u64, unit: &UnitId) -> &'h [PackageChange] {
+        let key = (at, unit.name().into());
+        let fact = self.host.package_changes.get(&key);
+        let changes = self.ignoring_gaps(|| self.value_or_need(fact, || Need::PackageChanges(key)));
+        changes.map(Vec::as_slice).unwrap_or_default()
     }
 
     /// Returns what is at the path. `Some(None)` means that the path does not exist.

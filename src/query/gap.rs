@@ -124,6 +124,8 @@ impl GapSubject {
             Self::Fact(Need::StartPolicy) => ("/usr/sbin/policy-rc.d".into(), None),
             Self::Fact(Need::Logins) => ("logind's sessions".into(), None),
             Self::Fact(Need::LogoutPolicy) => ("logind's settings".into(), None),
+            Self::Fact(Need::Losses) => ("the list of lost daemons".into(), None),
+            Self::Fact(Need::PackageChanges(_)) => ("the package manager's log".into(), None),
             Self::Fact(Need::Journal(_)) => ("the journal".into(), None),
             Self::Stat(pid) => with_owner("state", format_args!("PID {pid}")),
             Self::SocketPeers(pid) => with_owner("socket peers", format_args!("PID {pid}")),

@@ -48,6 +48,7 @@ mod holders;
 mod inquiry;
 pub mod instances;
 pub mod logins;
+pub mod losses;
 mod main_and_control;
 pub mod names;
 mod open_files;
@@ -67,6 +68,7 @@ pub mod rights;
 mod role_assignment;
 pub mod roles;
 pub mod service_names;
+pub mod targets;
 pub mod units;
 
 pub use gap::{Gap, GapReason, GapSubject, Unread};

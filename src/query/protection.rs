@@ -4,10 +4,12 @@
 //! *rescue* it is to move it into a new scope, which the service's stop spares. `unitscope protect`
 //! installs a *companion* unit that stops just before the service, and whose ExecStop= runs
 //! unitscope as root to do that. Much can break the companion later, such as an edit of the unit or
-//! a move of the program.
+//! a move of the program. The *mover* is the one service that rescues older orphans beforehand.
 
 use super::inquiry::Inquiry;
-use crate::host::protection::{companion_program, is_rescue_script};
+use crate::host::protection::{
+    PROTECTION_VERSION, is_rescue_script, mover_script, program_and_script, script_version,
+};
 use crate::host::{ActiveState, Edge, UnitId, UnitKind};
 use crate::text::Text;
 
@@ -38,6 +40,8 @@ pub enum ProtectionFlaw {
     Replaceable(Text),
     /// The program at this path is not a unitscope that can rescue.
     NoRescuer(Text),
+    /// systemd could not make a scope, since it keeps each in a file under /run.
+    RunIsFull,
     /// A move would lift the orphans out of this unit's cgroup filters, such as IPAddressDeny=.
     Filtered(UnitId),
 }
@@ -61,8 +65,8 @@ pub fn protection(inquiry: &Inquiry, unit: &UnitId) -> Protection {
     }
 }
 
-/// Checks the companion's state, its unit and its program. `None` means that a fact is unknown, or
-/// that the companion is starting or stopping.
+/// Checks the companion's state, its unit and its program. `None` means that a fact is unknown,
+/// that the companion is starting or stopping, or that a newer unitscope has written it.
 fn judge_companion(inquiry: &Inquiry, unit: &UnitId, companion: &UnitId) -> Option<Protection> {
     let state = inquiry.state(companion)?;
     if state.active != ActiveState::Active {
@@ -81,11 +85,12 @@ fn judge_companion(inquiry: &Inquiry, unit: &UnitId, companion: &UnitId) -> Opti
 
     let (settings, dependencies) =
         inquiry.stop_settings(companion).zip(inquiry.dependencies(companion))?;
-    let Some(program) = companion_program(&settings.exec_stop) else {
+    let Some((program, script)) = program_and_script(&settings.exec_stop) else {
         return Some(Protection::Broken(ProtectionFlaw::Altered));
     };
-    // `companion_program` has checked that there is one command, of the form `/bin/sh -c SCRIPT`.
-    let script = settings.exec_stop[0].args[2].as_str();
+    if script_version(script) > PROTECTION_VERSION {
+        return None;
+    }
     let stops_before_unit =
         dependencies.has(Edge::PartOf, unit) && dependencies.has(Edge::After, unit);
 
@@ -97,10 +102,47 @@ fn judge_companion(inquiry: &Inquiry, unit: &UnitId, companion: &UnitId) -> Opti
         ProtectionFlaw::NoRescuer(program)
     } else if let Some(filtering) = filtering_unit(inquiry, unit) {
         ProtectionFlaw::Filtered(filtering)
+    } else if is_run_full(inquiry) {
+        ProtectionFlaw::RunIsFull
     } else {
         return Some(Protection::Works);
     };
     Some(Protection::Broken(flaw))
+}
+
+/// Returns whether /run has no room for the files of a new scope. Older snapshots do not say.
+pub fn is_run_full(inquiry: &Inquiry) -> bool {
+    let run = inquiry.file_if_known(&"/run".into());
+    run.and_then(|run| run.permissions.as_ref()).is_some_and(|it| it.is_on_full_mount)
+}
+
+/// Returns the program and the script of the mover, if systemd has it loaded.
+pub fn installed_mover<'h>(inquiry: &Inquiry<'h>) -> Option<(Text, &'h str)> {
+    let mover = UnitId::mover();
+    inquiry.listed_state(inquiry.host.unit(&mover)?).filter(|state| state.is_loaded())?;
+    program_and_script(&inquiry.start_settings(&mover)?.exec_start)
+}
+
+/// Returns whether `unitscope protect --all` has been run, and not taken back.
+pub fn covers_all_services(inquiry: &Inquiry) -> bool {
+    installed_mover(inquiry).is_some_and(|(program, script)| script == mover_script(&program, true))
+}
+
+/// Returns whether the mover is running.
+pub fn is_mover_running(inquiry: &Inquiry) -> bool {
+    let state = inquiry.host.unit(&UnitId::mover()).and_then(|unit| inquiry.listed_state(unit));
+    state.is_some_and(|state| state.active.is_up())
+}
+
+/// Returns whether the companion relies on the mover, which those of release 1dada97 do not.
+pub fn relies_on_mover(inquiry: &Inquiry, companion: &UnitId) -> bool {
+    let command = inquiry.stop_settings(companion).and_then(|it| program_and_script(&it.exec_stop));
+    command.is_some_and(|(_, script)| script_version(script) > 1)
+}
+
+/// Returns whether the unit was made at run time. The companions of `protect --all` are.
+pub fn is_transient(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    inquiry.is_present(&format!("/run/systemd/transient/{}", unit.name()).into()) == Some(true)
 }
 
 /// Returns why a companion's script would refuse or fail to run the program at this path. `None`

@@ -6,7 +6,7 @@
 use super::inquiry::Inquiry;
 use super::names::is_pattern;
 use crate::host::known_programs::{COMMAND_WRAPPERS, SHELLS, SYSTEMD_CLIENTS};
-use crate::host::{Manager, Pid, UnitId};
+use crate::host::{Manager, Pid, UnitId, UnitKind};
 use crate::text::{escape_invalid_utf8, file_name};
 
 /// The options of `systemctl` and `unitscope` whose value is the next argument.
@@ -38,7 +38,7 @@ impl Verb {
     /// says whether the command has `--now`.
     fn parse(word: &str, has_now: bool) -> Option<Self> {
         Some(match word {
-            "start" | "isolate" | "StartUnit" => Self::Start,
+            "start" | "isolate" | "rescue" | "emergency" | "default" | "StartUnit" => Self::Start,
             "enable" if has_now => Self::Start,
             "stop" | "condstop" | "StopUnit" => Self::Stop,
             "disable" | "mask" if has_now => Self::Stop,
@@ -49,6 +49,7 @@ impl Verb {
             | "try-reload-or-restart"
             | "reload-or-try-restart"
             | "force-reload"
+            | "enqueue-marked"
             | "RestartUnit"
             | "TryRestartUnit"
             | "ReloadOrRestartUnit" => Self::Restart,
@@ -66,6 +67,9 @@ pub struct JobRequest {
     pub verb: Verb,
     /// The names and patterns of the units, as they were typed.
     pub names: Vec<String>,
+    /// What the command does to units that it does not name. An isolate and a shutdown stop them,
+    /// and `--marked` restarts those that a package has marked.
+    pub verb_for_unnamed: Option<Verb>,
     /// Whether the command addresses a user's manager, and not PID 1.
     pub is_for_user_manager: bool,
     /// Whether the command waits for its job to finish.
@@ -95,7 +99,17 @@ impl JobRequest {
             (_, [verb, ..]) if path.starts_with("/etc/init.d/") => (*verb, vec![program]),
             _ => return None,
         };
+        let verb_for_unnamed = if verb == "enqueue-marked" || has_option(args, "--marked") {
+            Some(Verb::Restart)
+        } else if ["isolate", "rescue", "emergency", "default"].contains(&verb)
+            || names == ["shutdown.target"]
+        {
+            Some(Verb::Stop)
+        } else {
+            None
+        };
         Some(Self {
+            verb_for_unnamed,
             verb: Verb::parse(verb, has_option(args, "--now"))?,
             names: names.into_iter().map(String::from).collect(),
             is_for_user_manager: has_option(args, "--user") || has_option(args, "--user-manager"),
@@ -111,8 +125,19 @@ impl JobRequest {
 
     /// Returns whether the request names the unit: directly, by an alias or by a pattern.
     pub fn names_unit(&self, inquiry: &Inquiry, unit: &UnitId) -> bool {
-        self.is_for_user_manager == (unit.manager != Manager::System)
+        self.is_for_manager_of(unit)
             && self.names.iter().any(|typed| refers_to(inquiry, typed, unit))
+    }
+
+    /// Returns what the request may do to the unit without naming it.
+    pub fn unnamed_effect_on(&self, unit: &UnitId) -> Option<Verb> {
+        // A scope ignores an isolate, and cannot be restarted.
+        let is_spared = unit.kind() == UnitKind::Scope && self.names != ["shutdown.target"];
+        self.verb_for_unnamed.filter(|_| self.is_for_manager_of(unit) && !is_spared)
+    }
+
+    fn is_for_manager_of(&self, unit: &UnitId) -> bool {
+        self.is_for_user_manager == (unit.manager != Manager::System)
     }
 }
 

@@ -79,7 +79,7 @@ pub fn save(records: &[String], has_lost_daemon: bool) -> io::Result<Vec<String>
 }
 
 /// Creates the store's directory if need be, and makes sure that only root can enter it.
-fn create_directory() -> io::Result<()> {
+pub(super) fn create_directory() -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(DIRECTORY)?;
     let metadata = fs::symlink_metadata(DIRECTORY)?;
     if !metadata.is_dir() || metadata.uid() != 0 {

@@ -20,7 +20,7 @@ use crate::text::{escape_invalid_utf8, json};
 #[serde(default)]
 pub struct JournalRecord {
     /// When the main process exited, or else when `watch` noticed the end, in microseconds since
-    /// the epoch.
+    /// the epoch. In the record of a start, this is when the start began.
     #[serde(rename = "at")]
     pub ended_at: Option<u64>,
     /// Who asked for the job, if `watch` saw the command.
@@ -29,12 +29,37 @@ pub struct JournalRecord {
     /// How the main process ended: `(true, signal)` if it was killed, and else `(false, status)`.
     #[serde(rename = "main_exit")]
     pub main_exit: Option<(bool, i32)>,
-    /// The processes that ended.
+    /// Whether a stop or a restart job ended the run.
+    #[serde(rename = "had_job")]
+    pub had_job: bool,
+    /// Whether the unit was starting or running again when `watch` noticed the end.
+    #[serde(rename = "restarted")]
+    pub was_restarted: bool,
+    /// Whether the host was shutting down.
+    #[serde(rename = "shutdown")]
+    pub is_shutdown: bool,
+    /// The topmost process of each tree that was moved out, in the record of a move.
+    #[serde(rename = "rescued", skip_serializing_if = "Vec::is_empty")]
+    pub rescued: Vec<RescuedProcess>,
+    /// The processes that ended. `watch` spreads a long list over several records with one time.
     #[serde(rename = "ended")]
     pub ended: Vec<ProcessRecord>,
     /// How many more processes ended, for which the entry had no room.
     #[serde(rename = "left_out")]
     pub omitted_count: usize,
+}
+
+/// A process that unitscope moved out of its unit into a new scope.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RescuedProcess {
+    #[serde(rename = "pid")]
+    pub pid: Pid,
+    /// The short name by which an operator knows the process.
+    #[serde(rename = "name")]
+    pub name: String,
+    #[serde(rename = "scope")]
+    pub scope: String,
 }
 
 /// The user and the command that asked systemd for a job.
@@ -55,6 +80,9 @@ pub struct Requester {
     /// The name of the timer that starts `unit`.
     #[serde(rename = "timer")]
     pub timer: Option<String>,
+    /// The package whose scripts were running, if it owns the unit. No record holds this.
+    #[serde(skip)]
+    pub package: Option<String>,
     /// The name, PID and command line of each of the command's ancestors, with its parent first.
     #[serde(rename = "ancestors")]
     pub ancestors: Vec<(String, Pid, String)>,
@@ -103,8 +131,11 @@ pub struct ProcessRecord {
     /// main process, or a leftover, which remains from an earlier run.
     #[serde(rename = "is_stray")]
     pub is_orphan_or_leftover: bool,
-    /// The `systemd-run` command that starts the process again. Only the topmost stray of a process
-    /// tree can have such a command.
+    /// Whether the process was a daemon of some other unit than the one whose run ended.
+    #[serde(rename = "is_foreign")]
+    pub is_foreign: bool,
+    /// The `systemd-run` command that starts the process again. Only the topmost process of a tree
+    /// that no unit starts can have such a command.
     #[serde(rename = "start_again_argv")]
     pub start_again_argv: Option<Vec<String>>,
     /// Why there is no `start_again_argv`, or what that command lacks.
@@ -127,7 +158,7 @@ impl JournalRecord {
         Self {
             requester: self.requester.as_ref().map(Requester::without_arguments),
             ended: self.ended.iter().map(ProcessRecord::without_arguments).collect(),
-            ..*self
+            ..self.clone()
         }
     }
 }
@@ -146,6 +177,11 @@ impl ProcessRecord {
     /// Returns the identity of the process, which a later process with the same PID does not share.
     pub fn id(&self) -> ProcessId {
         ProcessId { pid: self.pid, start_time: self.start_time }
+    }
+
+    /// Returns whether the process was no part of the run that ended, and was merely taken along.
+    pub fn was_taken_along(&self) -> bool {
+        self.is_orphan_or_leftover || self.is_foreign
     }
 
     /// Returns the name that the arguments and the directory give to a program whose own name says

@@ -8,6 +8,8 @@
 //!   [`journal`] sends the entry.
 //! - The *command lines* that must not go to the journal are in `/var/lib/unitscope/commands`. See
 //!   [`command_lines`].
+//! - The *losses* in `/var/lib/unitscope/losses.json` are the daemons that the end of another unit
+//!   has taken along. See [`losses`].
 //!
 //! # All of these formats are released
 //!
@@ -23,6 +25,7 @@
 pub mod command_lines;
 pub mod journal;
 pub mod journal_record;
+pub mod losses;
 pub mod own_entry;
 pub mod promotion_lock;
 pub mod rescues;

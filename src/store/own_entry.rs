@@ -6,7 +6,7 @@
 //!
 //! | Field                | Holds                                                             |
 //! |----------------------|-------------------------------------------------------------------|
-//! | `UNITSCOPE_ACTION`   | The kind of entry: an action's name, `ended` or `watch`           |
+//! | `UNITSCOPE_ACTION`   | The kind of entry: an action's name, `ended`, `watch` or `started`|
 //! | `UNITSCOPE_UNIT`     | The unit that the entry is about                                  |
 //! | `UNITSCOPE_USER`     | Who ran the action, as `root` or as `root (SUDO_USER=alice)`      |
 //! | `UNITSCOPE_RECORD`   | A [`JournalRecord`] as JSON, without any command's arguments      |
@@ -19,7 +19,7 @@
 //! holds. So every reader here ignores an entry unless journald says that root wrote it.
 
 use super::journal_record::JournalRecord;
-use crate::host::{COMMANDS_ERROR_FIELD, JournalEntry, UnitId};
+use crate::host::{COMMANDS_ERROR_FIELD, JournalEntry, Pid, UnitId};
 
 /// The `SYSLOG_IDENTIFIER` of unitscope's entries.
 pub(super) const IDENTIFIER: &str = "unitscope";
@@ -27,13 +27,16 @@ pub(super) const IDENTIFIER: &str = "unitscope";
 const ACTION_FIELD: &str = "UNITSCOPE_ACTION";
 const UNIT_FIELD: &str = "UNITSCOPE_UNIT";
 const USER_FIELD: &str = "UNITSCOPE_USER";
+const PIDS_FIELD: &str = "UNITSCOPE_PIDS";
 const RECORD_FIELD: &str = "UNITSCOPE_RECORD";
 const COMMANDS_FIELD: &str = "UNITSCOPE_COMMANDS";
 
 /// The action of an entry about a process that an action saw end.
 const ENDED_ACTION: &str = "ended";
-/// The action of an entry from `unitscope watch`.
+/// The action of an entry in which `unitscope watch` reports the end of a run.
 const WATCH_ACTION: &str = "watch";
+/// The action of an entry in which `unitscope watch` reports who started a unit again.
+const STARTED_ACTION: &str = "started";
 
 /// The words that mark the message of a request for a job.
 ///
@@ -59,6 +62,10 @@ pub enum OwnEntryKind {
     Retired,
     /// `unitscope watch` saw a run of a unit end. The entry's record has the details.
     RunEnded,
+    /// `unitscope watch` saw who started a unit again. The entry's record has that requester.
+    StartedAgain,
+    /// An action or a protection has moved processes out of the unit.
+    Moved,
 }
 
 impl OwnEntryKind {
@@ -87,6 +94,8 @@ pub fn kind(entry: &JournalEntry) -> Option<OwnEntryKind> {
         "retire" => OwnEntryKind::Retired,
         ENDED_ACTION => OwnEntryKind::ProcessEnded,
         WATCH_ACTION => OwnEntryKind::RunEnded,
+        STARTED_ACTION => OwnEntryKind::StartedAgain,
+        "move" => OwnEntryKind::Moved,
         _ => return None,
     };
     if kind.is_job_request() && !entry.text().contains(JOB_REQUEST_WORDS) {
@@ -95,9 +104,22 @@ pub fn kind(entry: &JournalEntry) -> Option<OwnEntryKind> {
     Some(kind)
 }
 
+/// Returns the unit that the entry is about, if the entry is unitscope's.
+pub fn unit(entry: &JournalEntry) -> Option<UnitId> {
+    UnitId::from_display(trusted_field(entry, UNIT_FIELD)?)
+}
+
 /// Returns whether the entry is unitscope's and is about this unit.
 pub fn is_about(entry: &JournalEntry, unit: &UnitId) -> bool {
-    trusted_field(entry, UNIT_FIELD).and_then(UnitId::from_display).as_ref() == Some(unit)
+    self::unit(entry).as_ref() == Some(unit)
+}
+
+/// Returns the processes that an action's entry is about.
+pub fn pids(entry: &JournalEntry) -> impl Iterator<Item = Pid> {
+    trusted_field(entry, PIDS_FIELD)
+        .unwrap_or_default()
+        .split(' ')
+        .filter_map(|pid| pid.parse().ok())
 }
 
 /// Returns the name of the user who ran the action. Under sudo, that is the user who called sudo.
@@ -117,7 +139,7 @@ pub fn record(entry: &JournalEntry) -> Option<JournalRecord> {
     let mut record: JournalRecord =
         serde_json::from_str(trusted_field(entry, RECORD_FIELD)?).ok()?;
     if let Some(reason) = entry.field(COMMANDS_ERROR_FIELD) {
-        for process in record.ended.iter_mut().filter(|process| process.is_orphan_or_leftover) {
+        for process in record.ended.iter_mut().filter(|process| process.was_taken_along()) {
             process.caveat = Some(reason.into());
         }
     }
@@ -130,8 +152,15 @@ pub fn record_fields(record: &JournalRecord, reference: String) -> [(&'static st
     [(RECORD_FIELD, record.without_arguments().to_json()), (COMMANDS_FIELD, reference)]
 }
 
-/// Returns all the fields of the entry with which `unitscope watch` reports the end of a run.
-pub fn run_ended_fields(
+/// Returns the field that carries a record which has no command line.
+pub fn plain_record_field(record: &JournalRecord) -> (&'static str, String) {
+    (RECORD_FIELD, record.to_json())
+}
+
+/// Returns all the fields of an entry of `unitscope watch`. The entry reports the end of a run, or
+/// with `is_start` the request for the next start.
+pub fn watch_fields(
+    is_start: bool,
     message: &str,
     unit: &UnitId,
     record: &JournalRecord,
@@ -140,7 +169,7 @@ pub fn run_ended_fields(
     let [record_field, commands_field] = record_fields(record, reference);
     [
         ("MESSAGE", message.into()),
-        (ACTION_FIELD, WATCH_ACTION.into()),
+        (ACTION_FIELD, if is_start { STARTED_ACTION } else { WATCH_ACTION }.into()),
         (UNIT_FIELD, unit.to_string()),
         record_field,
         commands_field,

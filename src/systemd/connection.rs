@@ -129,6 +129,15 @@ impl Systemd {
         self.bus.listen(Duration::ZERO)
     }
 
+    /// Waits up to `timeout` for a signal, and takes the manager signals. This is for a connection
+    /// that serves nothing else, so the change signals are dropped.
+    pub fn await_signals(&mut self, timeout: Duration) -> Result<Vec<ManagerSignal>, BusError> {
+        self.bus.signals.get_or_insert_default();
+        self.bus.listen(timeout)?;
+        self.bus.changes.clear();
+        Ok(self.take_signals())
+    }
+
     /// Takes the queued manager signals. None are queued before the first call of this function.
     pub fn take_signals(&mut self) -> Vec<ManagerSignal> {
         self.bus.signals.replace(Vec::new()).unwrap_or_default()

@@ -9,6 +9,7 @@
 //! most frequent call, and `signals` and `properties` decode what arrives.
 
 mod bus;
+mod companions;
 mod connection;
 mod error;
 mod facts;
@@ -16,6 +17,7 @@ mod get_call;
 mod jobs;
 mod logind;
 mod manager;
+mod notify;
 mod object_paths;
 mod properties;
 mod route;
@@ -29,6 +31,7 @@ pub use error::BusError;
 pub use facts::{DeclaredSetup, DeclaredStart, FromProperties, LoadedFiles};
 pub use jobs::{JobResult, JobState, RequestedJob};
 pub use logind::read_logout_policy;
+pub use notify::notify;
 pub use scopes::{ScopeRequest, ShutdownOrder};
 pub use signals::{ChangeSignal, ManagerSignal};
 pub use test_unit::TestUnit;

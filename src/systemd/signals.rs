@@ -53,6 +53,7 @@ impl ChangeSignal {
 #[derive(Clone, Debug, PartialEq)]
 pub enum ManagerSignal {
     JobQueued {
+        id: u32,
         unit: String,
     },
     /// A service's main process has ended.
@@ -76,8 +77,8 @@ impl ManagerSignal {
         let body = signal.body();
         match header.member()?.as_str() {
             "JobNew" => {
-                let (_, _, unit): (u32, ObjectPath, &str) = body.deserialize().ok()?;
-                Some(Self::JobQueued { unit: unit.into() })
+                let (id, _, unit): (u32, ObjectPath, &str) = body.deserialize().ok()?;
+                Some(Self::JobQueued { id, unit: unit.into() })
             }
             "PropertiesChanged" => {
                 let (_, changed, _): (&str, HashMap<&str, Variant>, Vec<&str>) =

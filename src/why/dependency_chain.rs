@@ -9,8 +9,9 @@
 
 use std::cmp::Reverse;
 
+use super::logged_runs;
 use super::manager_message::{ManagerMessage, job_id};
-use super::runs::{self, RunEnding};
+use super::runs::RunEnding;
 use super::{MILLISECOND, SECOND};
 use crate::host::{Dependencies, Edge, JournalEntry, Manager, UnitId, message_id};
 use crate::query::Inquiry;
@@ -23,7 +24,7 @@ const CONFLICTS: [Edge; 2] = [Edge::Conflicts, Edge::ConflictedBy];
 const OVERLAP_TOLERANCE: u64 = 20 * MILLISECOND;
 
 /// The unit that stands in a chain for the shutdown of the host.
-pub const SHUTDOWN_TARGET: &str = "shutdown.target";
+const SHUTDOWN_TARGET: &str = "shutdown.target";
 
 /// A unit that passed a job or a failure on to the previous unit in a chain.
 #[derive(Clone, Debug, PartialEq)]
@@ -66,6 +67,17 @@ pub fn trace(
     chain
 }
 
+/// Returns the link for a shutdown. By default, every unit has Conflicts=shutdown.target.
+pub fn shutdown_link() -> Option<DependencyLink> {
+    let unit = UnitId::new(Manager::System, SHUTDOWN_TARGET)?;
+    Some(DependencyLink { unit, edge: Edge::Conflicts, ending: None })
+}
+
+/// Returns whether the chain begins with the shutdown of the host.
+pub fn is_shutdown(chain: &[DependencyLink]) -> bool {
+    chain.last().is_some_and(|origin| origin.unit.name() == SHUTDOWN_TARGET)
+}
+
 /// Which of another unit's jobs would explain a stop.
 #[derive(Clone, Copy, PartialEq)]
 enum CausingJob {
@@ -93,14 +105,12 @@ impl UnitEnding<'_> {
             return None;
         }
 
+        if !has_lost_requirement && self.is_part_of_shutdown() {
+            return shutdown_link();
+        }
         let dependencies = inquiry.dependencies(self.unit)?;
         if has_lost_requirement {
             return self.failed_requirement(dependencies);
-        }
-        if self.is_part_of_shutdown() {
-            // By default, every service has Conflicts=shutdown.target.
-            let unit = UnitId::new(Manager::System, SHUTDOWN_TARGET)?;
-            return Some(DependencyLink { unit, edge: Edge::Conflicts, ending: None });
         }
         self.dependency_with_job(dependencies).or_else(|| self.dependency_that_ended(dependencies))
     }
@@ -109,7 +119,7 @@ impl UnitEnding<'_> {
     fn failed_requirement(&self, dependencies: &Dependencies) -> Option<DependencyLink> {
         let began_at = self.ending.began_at;
         for (edge, required) in dependencies.of_kinds(&Edge::NEEDED_TO_START) {
-            let failure = runs::endings(required, self.period).into_iter().rfind(|ending| {
+            let failure = logged_runs::endings(required, self.period).into_iter().rfind(|ending| {
                 ending.failed_start.is_some()
                     && ending.ended_at <= began_at
                     && began_at - ending.ended_at < SECOND
@@ -127,15 +137,31 @@ impl UnitEnding<'_> {
         None
     }
 
-    /// Returns whether the run ended in an earlier boot, after the host had begun to shut down.
+    /// Returns whether the run ended after the host had begun to shut down.
     fn is_part_of_shutdown(&self) -> bool {
-        !self.ending.is_in_this_boot
-            && self.period.iter().any(|entry| {
-                entry.uid == Some(0)
-                    && entry.field("MESSAGE_ID") == Some(message_id::SHUTDOWN)
-                    && entry.monotonic.is_none()
-                    && entry.at > self.ending.run_started_at.unwrap_or(0)
-                    && entry.at <= self.ending.began_at + SECOND
+        let ending = self.ending;
+        let is_about = |entry: &JournalEntry, name: &str| {
+            entry.manager() == Some(Manager::System) && entry.field("UNIT") == Some(name)
+        };
+        // A soft reboot keeps the boot's ID, and shows only in the target that it reached.
+        let has_gone_down = !ending.is_in_this_boot
+            || (self.period.iter())
+                .any(|entry| entry.at >= ending.began_at && is_about(entry, SHUTDOWN_TARGET));
+        // Only logind announces a shutdown. Without it, the first sign is the stop of a target.
+        let is_first_sign = |entry: &JournalEntry| {
+            (entry.uid == Some(0) && entry.field("MESSAGE_ID") == Some(message_id::SHUTDOWN))
+                || (is_about(entry, "multi-user.target")
+                    && matches!(ManagerMessage::parse(entry), Some(ManagerMessage::Stopped(_)))
+                    && self
+                        .period
+                        .iter()
+                        .any(|it| it.at >= entry.at && is_about(it, SHUTDOWN_TARGET)))
+        };
+        let started_at = ending.run_started_at.unwrap_or(0);
+        has_gone_down
+            && self.entries_of_same_boot().any(|entry| {
+                (started_at + 1..=ending.began_at + SECOND).contains(&entry.at)
+                    && is_first_sign(entry)
             })
     }
 
@@ -168,7 +194,7 @@ impl UnitEnding<'_> {
     /// `Restart=`, returns the ending that came before the job.
     fn ending_for_job(&self, dependency: &UnitId, id: Option<u32>) -> Option<RunEnding> {
         let began_at = self.ending.began_at;
-        let endings = runs::endings(dependency, self.period);
+        let endings = logged_runs::endings(dependency, self.period);
         // Before systemd 240 jobs have no numbers, so the first ending that is late enough counts.
         let by_job = endings.iter().find(|ending| match id {
             Some(_) => ending.job_id == id,
@@ -185,11 +211,12 @@ impl UnitEnding<'_> {
         let began_at = self.ending.began_at;
         let mut followed = dependencies.of_kinds(&[Edge::BindsTo, Edge::StopPropagatedFrom]);
         followed.find_map(|(edge, dependency)| {
-            let ending = runs::endings(dependency, self.period).into_iter().rfind(|ending| {
-                ending.job.is_none()
-                    && ending.began_at <= began_at
-                    && began_at < ending.ended_at + SECOND
-            })?;
+            let ending =
+                logged_runs::endings(dependency, self.period).into_iter().rfind(|ending| {
+                    ending.job.is_none()
+                        && ending.began_at <= began_at
+                        && began_at < ending.ended_at + SECOND
+                })?;
             Some(DependencyLink { unit: dependency.clone(), edge, ending: Some(ending) })
         })
     }

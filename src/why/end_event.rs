@@ -5,14 +5,18 @@
 //! journal when they see a run end. Such a record is preferred. The rest is inferred from the
 //! journal's entries around the ending. Times are microseconds since the epoch.
 
-use super::dependency_chain::{self, DependencyLink};
+use super::event::{EndEvent, JobCause};
 use super::manager_message::CommandExit;
 use super::runs::{EndKind, RunEnding};
-use super::search::{self, Candidate, EndingSearch, LOOK_AHEAD, LOOK_BACK};
-use super::{SECOND, ended_processes, log, records, requesters};
-use crate::host::{JournalEntry, JournalExcerpt, JournalTopic, UnitId};
+use super::search::EndingSearch;
+use super::unit_endings::{self, Candidate, LOOK_AHEAD, LOOK_BACK};
+use super::{
+    SECOND, aftermath, coverage, dependency_chain, ended_processes, log, logouts, records,
+    requesters,
+};
+use crate::host::{JournalEntry, JournalExcerpt, JournalTopic, Restart, UnitId};
 use crate::query::Inquiry;
-use crate::store::journal_record::{ProcessRecord, Requester};
+use crate::store::journal_record::{JournalRecord, ProcessRecord};
 
 /// How many of the run's last log lines an event shows.
 const LOG_LINES: usize = 10;
@@ -22,40 +26,6 @@ const LOG_LINES: usize = 10;
 const NARROW_LOOK_BACK: u64 = requesters::REQUEST_WINDOW + SECOND;
 /// How far after an ending to read when something floods the journal.
 const NARROW_LOOK_AHEAD: u64 = 100 * SECOND;
-
-/// The end of one run, with its causes and its losses.
-#[derive(Clone, Debug, PartialEq)]
-pub struct EndEvent {
-    pub unit: UnitId,
-    pub ending: RunEnding,
-    /// Whether only `ended_processes` ended, through unitscope's signal, and not the unit's run.
-    pub has_unit_kept_running: bool,
-    /// Whether the journal has lost the ending, so that it comes from the unit's properties.
-    pub is_from_unit_history: bool,
-    /// The units through which the job or the failure reached `unit`, nearest first.
-    pub chain: Vec<DependencyLink>,
-    pub requester: Option<Requester>,
-    /// What else was going on, in words, if a job ended the run and its requester is unknown.
-    pub concurrent_activity: Vec<String>,
-    /// Whether unitscope saw the run end, so that `ended_processes` is recorded and not inferred.
-    pub is_recorded: bool,
-    /// The processes that ended. Those that match the query come first, and then the strays:
-    /// orphans that no longer descended from the main process, and leftovers of earlier runs.
-    pub ended_processes: Vec<ProcessRecord>,
-    /// How many more processes ended, for which the record had no room.
-    pub omitted_count: usize,
-    /// The last lines that the unit's processes logged in the run.
-    pub log: Vec<String>,
-}
-
-impl EndEvent {
-    /// Returns whether a complete record shows that no process with this name or PID ended.
-    pub fn is_known_to_have_spared(&self, subject: &str) -> bool {
-        self.is_recorded
-            && self.omitted_count == 0
-            && !self.ended_processes.iter().any(|process| process.matches_name(subject))
-    }
-}
 
 /// Returns the event for one candidate, which is an ending that the search has found.
 ///
@@ -70,64 +40,115 @@ pub fn explain(
 ) -> EndEvent {
     let inquiry = search.inquiry;
     let unit = &candidate.unit;
-    let unit_entries = search.entries_about(unit);
+    let unit_entries = unit_endings::entries_about(inquiry, unit, search.since);
     let period = surrounding_entries(inquiry, candidate, all_candidates);
     let output = unit_output(inquiry, candidate, all_candidates);
 
-    let mut ending = candidate.ending.clone();
-    let watch_record = records::watch_record(unit, &ending, unit_entries);
+    let mut event = EndEvent::new(unit.clone(), candidate.ending.clone());
+    event.is_from_unit_history = candidate.is_from_unit_history;
+    let record = records::watch_record(unit, &event.ending, unit_entries);
     // systemd does not log a clean exit, but `watch` has learnt of it over D-Bus.
-    if let Some((was_killed, status)) = watch_record.as_ref().and_then(|record| record.main_exit)
-        && ending.kind() == EndKind::Exit
+    if let Some((was_killed, status)) = record.as_ref().and_then(|record| record.main_exit)
+        && event.ending.kind() == EndKind::Exit
     {
-        ending.exit.get_or_insert(CommandExit::main_process(was_killed, status));
+        event.ending.exit.get_or_insert(CommandExit::main_process(was_killed, status));
     }
 
-    let chain = dependency_chain::trace(inquiry, unit, &ending, period);
-    let requester = watch_record
-        .as_ref()
-        .and_then(|record| record.requester.clone())
-        .or_else(|| requesters::find(inquiry, unit, &ending, &chain, period))
-        .map(|requester| requesters::with_timer(inquiry, requester));
-    let concurrent_activity = if requester.is_none() && ending.job.is_some() {
-        requesters::concurrent_activity(inquiry, unit, &ending, period)
-    } else {
-        Vec::new()
+    let ending = &event.ending;
+    event.cause = trace_cause(inquiry, unit, ending, record.as_ref(), period);
+    let is_cause_open = event.cause.requester.is_none()
+        && event.cause.logged_out_user.is_none()
+        && (ending.job.is_some() || matches!(ending.kind(), EndKind::Killed | EndKind::Unknown));
+    if is_cause_open {
+        event.concurrent_activity = requesters::concurrent_activity(inquiry, unit, ending, period);
+    }
+    let has_restart_policy = || {
+        let settings = inquiry.ignoring_gaps(|| inquiry.stop_settings(unit));
+        settings.is_none_or(|settings| settings.restart != Restart::No)
     };
+    event.restart_cancelled_by = (ending.cancelling_stop.as_ref())
+        .filter(|_| has_restart_policy())
+        .map(|stop| trace_cause(inquiry, unit, stop, None, period));
 
+    let is_newest = all_candidates.iter().find(|it| it.unit == *unit) == Some(candidate);
+    aftermath::add(inquiry, &mut event, is_newest, unit_entries, period);
+
+    let moves = records::moves_during_run(unit, &event.ending, unit_entries);
+    event.rescued = moves.roots;
+    if !add_recorded_processes(&mut event, record, period) {
+        let lines = output.iter().chain(last_lines.iter().copied());
+        event.ended_processes =
+            ended_processes::infer(inquiry, unit, &event.ending, lines, &moves.pids);
+    }
+    for (pid, name) in &event.ending.oom_victims {
+        if event.ended_processes.iter().all(|process| process.pid != *pid) {
+            event.ended_processes.push(ProcessRecord::from_name(*pid, name));
+        }
+    }
+    event.rescued.retain(|moved| event.ended_processes.iter().all(|it| it.pid != moved.pid));
+    event
+        .ended_processes
+        .sort_by_key(|process| (!process.matches_name(search.subject), !process.was_taken_along()));
+    event.log = log::last_lines_of_run(unit, output, &event.ending, LOG_LINES);
+    event
+}
+
+/// Finds where the job or the failure behind an ending came from. `record` is the one that `watch`
+/// wrote about the ending.
+fn trace_cause(
+    inquiry: &Inquiry,
+    unit: &UnitId,
+    ending: &RunEnding,
+    record: Option<&JournalRecord>,
+    period: &[JournalEntry],
+) -> JobCause {
+    let chain = if record.is_some_and(|record| record.is_shutdown && record.had_job) {
+        Vec::from_iter(dependency_chain::shutdown_link())
+    } else {
+        dependency_chain::trace(inquiry, unit, ending, period)
+    };
+    let requester = record
+        .and_then(|record| record.requester.clone())
+        .or_else(|| requesters::find(inquiry, unit, ending, &chain, period))
+        .map(|requester| requesters::with_timer_and_package(inquiry, requester, unit, ending));
+    let mut cause = JobCause { chain, requester, ..JobCause::default() };
+    if cause.requester.is_some() || ending.job.is_none() {
+        return cause;
+    }
+
+    if let Some((service, stop)) = logouts::stop_of_manager(unit, ending, period) {
+        let record = records::watch_record(&service, &stop, period);
+        let cause = trace_cause(inquiry, &service, &stop, record.as_ref(), period);
+        // A chain of that service, such as a shutdown, is no chain of this unit's.
+        return JobCause { chain: Vec::new(), has_manager_stopped: true, ..cause };
+    }
+    if !dependency_chain::is_shutdown(&cause.chain) {
+        cause.logged_out_user = logouts::user_behind(inquiry, unit, ending, period);
+    }
+    cause
+}
+
+/// Gives the event the processes that an action or `watch` saw end. Returns whether either saw the
+/// ending.
+fn add_recorded_processes(
+    event: &mut EndEvent,
+    watch_record: Option<JournalRecord>,
+    period: &[JournalEntry],
+) -> bool {
     // An action's records are matched largely by time. So they are believed only if a job ended the
     // run, and it is certain who asked for that job.
-    let ended_in_action = records::ended_in_action(unit, &ending, period);
-    let was_ended_by_action = ending.job.is_some()
-        && !ended_in_action.is_empty()
-        && requester.as_ref().is_some_and(|requester| requester.is_certain);
-    let is_recorded = was_ended_by_action || watch_record.is_some();
-    let omitted_count = watch_record.as_ref().map_or(0, |record| record.omitted_count);
-    let mut ended_processes = if was_ended_by_action {
-        ended_in_action
+    let ended_in_action = records::ended_in_action(&event.unit, &event.ending, period);
+    let is_certain = event.cause.requester.as_ref().is_some_and(|it| it.is_certain);
+    if event.ending.job.is_some() && is_certain && !ended_in_action.is_empty() {
+        event.ended_processes = ended_in_action;
     } else if let Some(record) = watch_record {
-        record.ended
+        event.ended_processes = record.ended;
+        event.omitted_count = record.omitted_count;
     } else {
-        let lines = output.iter().chain(last_lines.iter().copied());
-        ended_processes::infer(inquiry.host, unit, &ending, lines)
-    };
-    ended_processes.sort_by_key(|process| {
-        (!process.matches_name(search.subject), !process.is_orphan_or_leftover)
-    });
-
-    EndEvent {
-        unit: unit.clone(),
-        log: log::last_lines_of_run(unit, output, &ending, LOG_LINES),
-        ending,
-        has_unit_kept_running: false,
-        is_from_unit_history: candidate.is_from_unit_history,
-        chain,
-        requester,
-        concurrent_activity,
-        is_recorded,
-        ended_processes,
-        omitted_count,
+        return false;
     }
+    event.is_recorded = true;
+    true
 }
 
 /// Returns what the manager, sudo, cron and unitscope wrote around an ending. Endings that are
@@ -139,7 +160,7 @@ fn surrounding_entries<'h>(
 ) -> &'h [JournalEntry] {
     let ending = &candidate.ending;
     let mut from = ending.began_at;
-    let mut to = ending.ended_at;
+    let mut to = ending.cancelling_stop.as_deref().unwrap_or(ending).ended_at;
     // The pass in each direction lets the period grow over a whole series of endings.
     for neighbour in all_candidates.iter().chain(all_candidates.iter().rev()) {
         if neighbour.ending.began_at <= to + LOOK_BACK
@@ -164,7 +185,7 @@ fn surrounding_entries<'h>(
             to: ending.ended_at + NARROW_LOOK_AHEAD,
         });
         if excerpt.is_some_and(|excerpt| is_truncated_before(excerpt, ending)) {
-            search::note_too_many_entries(inquiry);
+            coverage::note_too_many_entries(inquiry);
         }
     }
     excerpt.map(|excerpt| excerpt.entries.as_slice()).unwrap_or_default()

@@ -1,11 +1,15 @@
-//! The commands that sudo and cron, according to the journal, ran as root.
+//! The commands that sudo, cron and Ansible, according to the journal, ran as root.
 //!
 //! Such a line may show who asked systemd for a job. Any user can log under sudo's or cron's
 //! identifier, so a line counts only if the fields that journald adds bear it out. Throughout,
 //! `period` holds the journal's entries from around the job, oldest first.
 
+use std::borrow::Cow;
+
 use super::SECOND;
-use crate::host::known_programs::{CRON_IDENTIFIERS, PACKAGE_MANAGERS, SUDO_PATHS};
+use crate::host::known_programs::{
+    ANSIBLE_MODULES, CRON_IDENTIFIERS, PACKAGE_MANAGERS, SUDO_PATHS,
+};
 use crate::host::{JournalEntry, Machine};
 use crate::query::requests::{JobRequest, split_commands};
 
@@ -13,16 +17,55 @@ use crate::query::requests::{JobRequest, split_commands};
 const PACKAGE_CHANGE_VERBS: &str =
     "install reinstall upgrade update remove purge erase -i --install -U -Uvh";
 
-/// A command that sudo or cron ran as root.
+/// For how long a cron job counts as running if PAM does not log its session.
+const CRON_JOB_TIME: u64 = 60 * SECOND;
+
+/// A command that sudo, cron or Ansible ran as root.
 pub struct LoggedCommand<'e> {
     pub entry: &'e JournalEntry,
-    /// The user who called sudo, or "root" for cron.
+    /// The user who called sudo, or else "root".
     pub user: &'e str,
-    /// The command line as it was logged, which for sudo is without the shell's quotes.
-    pub line: &'e str,
+    /// The command line as it was logged, which for sudo is without the shell's quotes. For one of
+    /// Ansible's service modules, this is the command that does the same.
+    pub line: Cow<'e, str>,
 }
 
 impl LoggedCommand<'_> {
+    /// Returns the command as a report names it.
+    pub fn describe(&self) -> String {
+        match ansible_call(self.entry) {
+            Some((module, _)) => format!("ansible -m {module}: {}", self.line),
+            None => self.line.to_string(),
+        }
+    }
+
+    /// Returns whether this is a cron job that was probably still running at `time`. cron opens a
+    /// PAM session just before it logs the job, from another process.
+    pub fn is_cron_job_at(&self, time: u64, period: &[JournalEntry]) -> bool {
+        if !claims_to_be_cron(self.entry) {
+            return false;
+        }
+        let says =
+            |entry: &JournalEntry, words| claims_to_be_cron(entry) && entry.text().contains(words);
+        let mut sessions = period
+            .iter()
+            .filter(|entry| {
+                entry.at.abs_diff(self.entry.at) < SECOND
+                    && says(entry, ":session): session opened")
+            })
+            .peekable();
+        if sessions.peek().is_none() {
+            return time < self.entry.at + CRON_JOB_TIME;
+        }
+        sessions.any(|opened| {
+            !period.iter().any(|entry| {
+                entry.pid == opened.pid
+                    && (opened.at..time.saturating_sub(SECOND)).contains(&entry.at)
+                    && says(entry, ":session): session closed")
+            })
+        })
+    }
+
     /// Returns the times at which sudo logged that the command had finished. The list can have
     /// several times, or times before the command, because PIDs are reused.
     pub fn finish_times(&self, period: &[JournalEntry]) -> impl Iterator<Item = u64> {
@@ -32,7 +75,7 @@ impl LoggedCommand<'_> {
 
     /// Returns whether sudo ran a package manager. A command of cron's does not count.
     pub fn runs_package_manager(&self) -> bool {
-        claims_to_be_sudo(self.entry) && package_manager_words(self.line).is_some()
+        claims_to_be_sudo(self.entry) && package_manager_words(&self.line).is_some()
     }
 
     /// Returns whether sudo ran a package manager to install, upgrade or remove this package.
@@ -40,7 +83,7 @@ impl LoggedCommand<'_> {
         if !claims_to_be_sudo(self.entry) {
             return false;
         }
-        let Some(words) = package_manager_words(self.line) else {
+        let Some(words) = package_manager_words(&self.line) else {
             return false;
         };
         words.iter().any(|word| PACKAGE_CHANGE_VERBS.split(' ').any(|verb| verb == *word))
@@ -49,7 +92,7 @@ impl LoggedCommand<'_> {
 }
 
 /// Returns the commands that had begun by `time` and that sudo had not seen finish, newest first.
-/// cron logs no such end, so all its earlier commands are included.
+/// cron and Ansible log no such end, so all their earlier commands are included.
 pub fn running_at<'e>(
     machine: &Machine,
     time: u64,
@@ -71,6 +114,9 @@ pub fn running_at<'e>(
 /// Returns whether the entry's message can help to find who asked for a job. A snapshot (a host
 /// saved to a file) keeps such messages, and drops most others.
 pub fn is_evidence_of_request(entry: &JournalEntry) -> bool {
+    if let Some(line) = ansible_line(entry) {
+        return !JobRequest::parse_shell_line(&line).is_empty();
+    }
     if !claims_to_be_sudo(entry) && !claims_to_be_cron(entry) {
         return false;
     }
@@ -106,7 +152,10 @@ fn parse<'e>(
     let uid = entry.uid?;
     if uid == 0 && claims_to_be_cron(entry) {
         let line = entry.text().strip_prefix("(root) CMD (")?.strip_suffix(')')?;
-        return Some(LoggedCommand { entry, user: "root", line });
+        return Some(LoggedCommand { entry, user: "root", line: line.into() });
+    }
+    if let Some(line) = ansible_line(entry) {
+        return Some(LoggedCommand { entry, user: "root", line: line.into() });
     }
     if !claims_to_be_sudo(entry) {
         return None;
@@ -122,6 +171,38 @@ fn parse<'e>(
     if uid == 0 || (names_its_writer && is_real_sudo(entry, period)) { Some(command) } else { None }
 }
 
+/// Returns the module and the arguments of an entry in which Ansible, as root, says what it is
+/// about to do. The module's name is either the entry's identifier or the message's first word.
+fn ansible_call(entry: &JournalEntry) -> Option<(&str, &str)> {
+    let (prefix, arguments) =
+        entry.text().split_once("Invoked with ").filter(|_| entry.uid == Some(0))?;
+    let name =
+        if prefix.is_empty() { entry.field("SYSLOG_IDENTIFIER")? } else { prefix.trim_end() };
+    let module = name.strip_prefix("ansible-")?.rsplit('.').next()?;
+    ANSIBLE_MODULES.contains(&module).then_some((module, arguments))
+}
+
+/// Returns the line of shell that does what an entry of Ansible's announces.
+fn ansible_line(entry: &JournalEntry) -> Option<String> {
+    let (module, arguments) = ansible_call(entry)?;
+    if module == "command" {
+        // The module's other arguments follow the command, each as NAME=value.
+        let words = arguments.split_once("_raw_params=")?.1.split(' ');
+        let is_argument = |word: &&str| word.contains('=') && !word.starts_with('-');
+        return Some(words.take_while(|word| !is_argument(word)).collect::<Vec<_>>().join(" "));
+    }
+    let value = |key| arguments.split(' ').find_map(|word| word.strip_prefix(key));
+    let verb = match value("state=")? {
+        "started" => "start",
+        "stopped" => "stop",
+        "restarted" => "restart",
+        "reloaded" => "reload",
+        _ => return None,
+    };
+    let scope = if value("scope=") == Some("user") { " --user" } else { "" };
+    Some(format!("systemctl{scope} {verb} {}", value("name=")?))
+}
+
 /// Parses `alice : TTY=pts/0 ; PWD=/ ; USER=root ; COMMAND=/bin/ls`. Returns `None` if sudo refused
 /// the command, or ran it as a user other than root.
 fn parse_sudo_message(entry: &JournalEntry) -> Option<LoggedCommand<'_>> {
@@ -133,7 +214,7 @@ fn parse_sudo_message(entry: &JournalEntry) -> Option<LoggedCommand<'_>> {
     if was_refused || !is_for_root {
         return None;
     }
-    Some(LoggedCommand { entry, user, line })
+    Some(LoggedCommand { entry, user, line: line.into() })
 }
 
 /// Returns whether the writer of the entry really was sudo. The writer's executable shows that. If

@@ -76,6 +76,17 @@ pub enum ManagerMessage {
     OutOfMemory,
     /// systemd is killing the process with this PID and name.
     KillingProcess(Pid, Text),
+    /// `systemctl kill` has sent this signal, to the process with this PID and name if one is
+    /// named.
+    SignalledOnRequest(Signal, Option<(Pid, Text)>),
+    /// The process with this PID has outlived the unit's stop.
+    Survivor(Pid),
+    /// A reload job has begun.
+    Reloading,
+    /// A reload job has finished, well or not.
+    Reloaded,
+    /// `Restart=` could not queue its job, for this reason.
+    RestartRefused(Text),
     /// `Restart=` is about to start the unit again.
     RestartScheduled,
     StartLimitHit,
@@ -104,6 +115,8 @@ impl ManagerMessage {
             Some(message_id::STOPPED) => {
                 Self::Stopped(entry.field("JOB_TYPE").and_then(|word| word.parse().ok()))
             }
+            Some(message_id::RELOADING) => Self::Reloading,
+            Some(message_id::RELOADED) => Self::Reloaded,
             Some(message_id::SUCCESS) => Self::Result(ServiceResult::Success),
             Some(message_id::SKIPPED) => Self::Result(ServiceResult::ExecCondition),
             Some(message_id::OUT_OF_MEMORY | message_id::KILLED_BY_OOMD) => Self::OutOfMemory,
@@ -139,23 +152,20 @@ fn parse_exit(entry: &JournalEntry) -> Option<CommandExit> {
     }
     match entry.field("COMMAND").unwrap_or("A control process") {
         // A reload that fails does not end the run.
-        "ExecReload" => None,
+        "ExecReload" | "ExecReloadPost" => None,
         setting => Some(CommandExit { setting: Some(setting.into()), cause }),
     }
 }
 
 /// Parses a message that no field identifies. Most such messages begin with the unit's name.
 fn parse_text(text: &str) -> Option<ManagerMessage> {
-    // This test comes first, because the message holds a name that the process itself chose, and
+    let (_unit_name, body) = text.split_once(' ')?;
+    // This test comes first, because these messages hold a name that the process itself chose, and
     // that name could imitate one of the messages below.
-    if let Some((_, process)) = text.split_once("Killing process ")
-        && let Some((pid, rest)) = process.split_once(" (")
-    {
-        let (name, _) = rest.rsplit_once(") with signal")?;
-        return Some(ManagerMessage::KillingProcess(pid.parse().ok()?, name.into()));
+    if let Some(message) = parse_about_process(body) {
+        return Some(message);
     }
 
-    let (_unit_name, body) = text.split_once(' ')?;
     let lowercase = body.to_lowercase();
     let message = if lowercase.starts_with("failed with result '") {
         ManagerMessage::Result(text_between(body, "'", "'")?.parse().ok()?)
@@ -167,6 +177,8 @@ fn parse_text(text: &str) -> Option<ManagerMessage> {
         || lowercase.ends_with(", scheduling restart.")
     {
         ManagerMessage::RestartScheduled
+    } else if let Some(reason) = body.strip_prefix("Failed to schedule restart job: ") {
+        ManagerMessage::RestartRefused(reason.trim_end_matches('.').into())
     } else if lowercase.starts_with("start request repeated too quickly")
         || text.starts_with("start request repeated too quickly")
     {
@@ -183,6 +195,33 @@ fn parse_text(text: &str) -> Option<ManagerMessage> {
         return None;
     };
     Some(message)
+}
+
+/// Parses a message about one process, or about a signal on a client's request. `body` is without
+/// the unit's name.
+fn parse_about_process(body: &str) -> Option<ManagerMessage> {
+    let after = |prefixes: [&str; 2]| prefixes.iter().find_map(|prefix| body.strip_prefix(prefix));
+    if let Some(rest) = body.strip_prefix("Killing process ") {
+        let (pid, name) = parse_process(rest)?;
+        Some(ManagerMessage::KillingProcess(pid, name))
+    } else if let Some(rest) = after(["Unit process ", "Found left-over process "]) {
+        Some(ManagerMessage::Survivor(parse_process(rest)?.0))
+    } else if !body.ends_with(" on client request.") {
+        None
+    } else if let Some(rest) = after(["Sent signal ", "Sending signal "]) {
+        let (signal, target) = rest.split_once(' ')?;
+        let process = target.split_once("process ").and_then(|(_, rest)| parse_process(rest));
+        Some(ManagerMessage::SignalledOnRequest(Signal::parse(signal)?, process))
+    } else {
+        let is_kill = body.starts_with("Killed unit cgroup");
+        is_kill.then_some(ManagerMessage::SignalledOnRequest(Signal::KILL, None))
+    }
+}
+
+/// Parses a text that begins with `812 (name) `.
+fn parse_process(text: &str) -> Option<(Pid, Text)> {
+    let (pid, rest) = text.split_once(" (")?;
+    Some((pid.parse().ok()?, rest.rsplit_once(") ")?.0.into()))
 }
 
 /// Returns the timeout that a message reports. `body` is in lower case, without the unit's name.

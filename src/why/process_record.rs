@@ -4,15 +4,13 @@
 //! which no longer descends from its service's main process, or a leftover, which remains from an
 //! earlier run. Nothing starts a stray again after a stop has killed it.
 
-use super::start_again;
-use crate::host::program::program_name;
-use crate::host::{CommandLine, Host, JournalEntry, Pid};
+use crate::host::program::{COMM_LIMIT, program_name};
+use crate::host::{CommandLine, Host, JournalEntry, Pid, UnitKind};
 use crate::query::Inquiry;
+use crate::query::daemons::DaemonKind;
+use crate::service_file::systemd_run::{self, COMMAND_LIMIT};
 use crate::store::journal_record::ProcessRecord;
 use crate::text::{Text, escape_invalid_utf8, words};
-
-/// The most bytes of a command line that a record keeps.
-const COMMAND_LIMIT: usize = 32_000;
 
 impl ProcessRecord {
     /// Describes a living process, or returns `None` if the host has no `stat` for that PID. Any
@@ -42,14 +40,38 @@ impl ProcessRecord {
             record.directory = Some(descriptors.working_directory.to_unicode());
             record.ports = Some(host.listening_ports(pid));
         }
-        // Only the topmost stray of a process tree gets a command, since it starts its descendants.
-        if member.is_some_and(|member| member.is_orphan_or_leftover_root()) {
-            match inquiry.ignoring_gaps(|| start_again::systemd_run_argv(inquiry, &record)) {
-                Ok(argv) => record.start_again_argv = Some(argv),
-                Err(reason) => record.caveat = Some(reason),
+        Some(record)
+    }
+
+    /// Adds the command that starts the living process again, or the reason why there is none. This
+    /// does nothing for a process that its unit or one of its ancestors would start. `daemon` says
+    /// which kind of daemon the process is, if it is one.
+    pub fn with_start_command(mut self, inquiry: &Inquiry, daemon: Option<DaemonKind>) -> Self {
+        let pid = self.pid;
+        let member = inquiry.ignoring_gaps(|| inquiry.member(pid));
+        let is_in_scope =
+            inquiry.host.process(pid).is_some_and(|process| process.unit.kind() == UnitKind::Scope);
+        let has_no_starter = match daemon {
+            _ if member.is_some_and(|member| member.is_orphan_or_leftover_root()) => true,
+            Some(DaemonKind::Rescued | DaemonKind::Orphan) => true,
+            Some(DaemonKind::Listener) => is_in_scope && !self.is_orphan_or_leftover,
+            Some(DaemonKind::Main | DaemonKind::Container | DaemonKind::Supervised) | None => false,
+        };
+        if daemon == Some(DaemonKind::Container) {
+            self.caveat = Some("it ran in a container, which its runtime has to start".into());
+        } else if has_no_starter {
+            match inquiry.ignoring_gaps(|| systemd_run::argv(inquiry, pid)) {
+                Ok(argv) => self.start_again_argv = Some(argv),
+                Err(reason) => self.caveat = Some(reason),
             }
         }
-        Some(record)
+        self
+    }
+
+    /// Describes a process of which only the PID and the kernel's name are known.
+    pub(super) fn from_name(pid: Pid, name: &Text) -> Self {
+        let name = Some(name.to_unicode());
+        Self { pid, program: name.clone(), name, ..Self::default() }
     }
 
     /// Describes the process that wrote a journal entry, from the fields that journald added.
@@ -74,11 +96,16 @@ impl ProcessRecord {
         })
     }
 
-    /// Returns the process's most telling name and its PID, such as "solr (2231)".
-    pub fn label(&self) -> String {
+    /// Returns the process's most telling name, such as "solr".
+    pub fn short_name(&self) -> String {
         let name =
             self.application_name().or_else(|| self.program.clone()).or_else(|| self.name.clone());
-        format!("{} ({})", words::short_program(&name.as_deref().unwrap_or("?").into()), self.pid)
+        words::short_program(&name.as_deref().unwrap_or("?").into())
+    }
+
+    /// Returns the process's most telling name and its PID, such as "solr (2231)".
+    pub fn label(&self) -> String {
+        format!("{} ({})", self.short_name(), self.pid)
     }
 
     /// Returns the command line as it would be typed in a shell, or `None` if the record has none.
@@ -88,9 +115,12 @@ impl ProcessRecord {
         Some(words::shell_line(&args))
     }
 
-    /// Returns whether an operator could mean this process by `subject`: as its PID, its name, its
-    /// program, or its working directory.
+    /// Returns whether an operator could mean this process by `subject`: as its PID, its `:PORT`,
+    /// its name, its program, or a directory that it runs from.
     pub(super) fn matches_name(&self, subject: &str) -> bool {
+        if let Some(port) = subject.strip_prefix(':').and_then(|port| port.parse().ok()) {
+            return self.ports.as_ref().is_some_and(|ports| ports.contains(&port));
+        }
         let names = [&self.name, &self.program, &self.application_name()];
         if subject.parse() == Ok(self.pid)
             || names.into_iter().flatten().any(|name| is_form_of(name, subject))
@@ -98,16 +128,13 @@ impl ProcessRecord {
             return true;
         }
 
-        // An interpreted stray, whose program is a script or a jar and so differs from its kernel
-        // name, also goes by each directory on the path to its working directory. `skip(2)` leaves
-        // out the empty part before the first slash, and the top directory, such as /opt.
-        let is_interpreted = self.name != self.program;
-        match &self.directory {
-            Some(path) if is_interpreted && self.is_orphan_or_leftover => {
-                path.split('/').skip(2).any(|directory| is_form_of(directory, subject))
-            }
-            _ => false,
-        }
+        // An interpreted program is a script, a class or a jar, and so differs from its kernel
+        // name. It also goes by each directory in its working directory and its arguments, as
+        // Tomcat does by `-Dcatalina.home=/opt/tomcat`. `skip(2)` leaves out the part before the
+        // first slash, and the top directory, such as /opt.
+        let paths = self.directory.iter().chain(self.command.iter().flatten().skip(1));
+        let mut directories = paths.flat_map(|path| path.split('/').skip(2));
+        self.name != self.program && directories.any(|directory| is_form_of(directory, subject))
     }
 }
 
@@ -127,8 +154,12 @@ fn words_within_limit(command: &CommandLine) -> Vec<String> {
 
 /// Returns whether `subject`, in any case, is the whole name, its start ("solr" for "solr-9.4.jar")
 /// or its last dotted part ("Main" for "org.example.Main").
-fn is_form_of(name: &str, subject: &str) -> bool {
-    let stem = name.split(['.', '-']).next().unwrap_or(name);
+pub(super) fn is_form_of(name: &str, subject: &str) -> bool {
+    let stem = name.split(['.', '-', ':']).next().unwrap_or(name);
+    let unversioned = stem.trim_end_matches(|c: char| c.is_ascii_digit());
     let last_part = name.rsplit('.').next().unwrap_or(name);
-    [name, stem, last_part].iter().any(|form| form.eq_ignore_ascii_case(subject))
+    // The kernel cuts a process's name short.
+    let is_cut = name.len() == COMM_LIMIT && subject.starts_with(name);
+    let forms = [name, stem, unversioned, last_part];
+    is_cut || forms.iter().any(|form| !form.is_empty() && form.eq_ignore_ascii_case(subject))
 }

@@ -1,4 +1,4 @@
-//! Shows the answer of `unitscope why`, as text and as JSON.
+//! Shows the answer of `unitscope why` as text.
 //!
 //! An *event* is the end of one run of a unit. The event is *recorded* if unitscope saw it happen,
 //! as the service `unitscope watch` does, and is otherwise inferred from the journal. Its *chain*
@@ -18,15 +18,14 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
-use super::end_event::EndEvent;
+use super::event::EndEvent;
 use super::events::WhyAnswer;
 use super::runs::EndKind;
-use super::{SECOND, log, wording};
-use crate::host::{Host, JournalEntry, Manager, ServiceResult, UnitId};
+use super::{dependency_chain, log, wording};
+use crate::host::{Host, JournalEntry};
 use crate::impact::wording::progress;
 use crate::output::doc::{Doc, Line, Tone, labelled, line, plain};
+use crate::output::fixes;
 use crate::store::journal_record::{ProcessRecord, Requester};
 use crate::text::{Text, time, words};
 
@@ -34,10 +33,9 @@ use crate::text::{Text, time, words};
 const PROCESS_LIMIT: usize = 12;
 /// The most characters of an ancestor's command line that the text shows.
 const ANCESTOR_COMMAND_LIMIT: usize = 160;
-const TIME_FORMAT: &str = "%Y-%m-%d %H:%M:%S %Z";
 
-/// Returns the answer as text. `subject` is what the user asked about, and `is_complete` says
-/// whether everything that the answer depends on could be read.
+/// Returns the answer as text. `subject` is what the user asked about, if anything, and
+/// `is_complete` says whether everything that the answer depends on could be read.
 pub fn text(host: &Host, subject: &str, answer: &WhyAnswer, is_complete: bool) -> Doc {
     let mut doc = Doc::new();
     if !answer.running.is_empty() {
@@ -63,16 +61,15 @@ pub fn text(host: &Host, subject: &str, answer: &WhyAnswer, is_complete: bool) -
         if !doc.is_empty() {
             doc.push(plain(""));
         }
-        doc.extend(event_lines(host, event));
+        doc.extend(event_lines(host, event, /* is_brief */ subject.is_empty()));
     }
 
     if answer.has_older {
         doc.extend(footnote("There are older events; --since reaches further back."));
     }
-    if should_suggest_watch(host, answer) {
-        doc.extend(footnote(
-            "To record next time who asked, and every orphan that ended: systemctl enable --now unitscope-watch",
-        ));
+    if should_suggest_watch(answer) {
+        let enable = words::shell_line(&fixes::unitscope(host, "watch", ["--enable"]));
+        doc.extend(footnote(&format!("To record next time who asked, and what ended: {enable}")));
     }
     doc
 }
@@ -81,7 +78,7 @@ pub fn text(host: &Host, subject: &str, answer: &WhyAnswer, is_complete: bool) -
 fn vanished_process_lines(host: &Host, subject: &str, last_line: &JournalEntry) -> Doc {
     let pid = last_line.pid.unwrap_or(0);
     let unit = last_line.unit.as_ref().map(ToString::to_string).unwrap_or_default();
-    let time = describe_time(host, last_line.at);
+    let time = time::describe_past(last_line.at, host.clock.real);
     // Only an entry of the current boot has a monotonic time.
     let explanation = if last_line.monotonic.is_some() {
         "No end of that unit is known to have taken it along."
@@ -98,14 +95,21 @@ fn vanished_process_lines(host: &Host, subject: &str, last_line: &JournalEntry) 
 }
 
 fn no_events_sentence(subject: &str, answer: &WhyAnswer, is_complete: bool) -> String {
-    if !is_complete {
+    let advice = "A process that never logged leaves no trace: ask about the unit that started it.";
+    if subject.is_empty() && is_complete {
+        "The journal shows no end on this host but routine ones.".into()
+    } else if subject.is_empty() {
+        "What has ended on this host is unknown: the answer is incomplete.".into()
+    } else if !is_complete {
         format!("What ended {subject} is unknown: the answer is incomplete.")
-    } else if answer.is_unit || !answer.running.is_empty() {
+    } else if answer.is_running_unit || !answer.running.is_empty() {
         format!("The journal does not show that {subject} has ended.")
+    } else if let Some(port) = subject.strip_prefix(':') {
+        format!("No record names a process on port {port}. `unitscope why` lists what has ended.")
+    } else if answer.is_unit {
+        format!("The unit {subject} is not running, and the journal shows no run of it. {advice}")
     } else {
-        format!(
-            "The journal has no unit, program or PID {subject}. A process that never logged leaves no trace: ask about the unit that started it."
-        )
+        format!("The journal has no unit, program or PID {subject}. {advice}")
     }
 }
 
@@ -113,41 +117,84 @@ fn no_events_sentence(subject: &str, answer: &WhyAnswer, is_complete: bool) -> S
 /// same, and it killed no stray. Such an event gets only a headline, so that a crash loop does not
 /// fill the screen.
 fn is_repetition(event: &EndEvent, previous: &EndEvent) -> bool {
-    event.requester.is_none()
+    event.unit == previous.unit
+        && event.cause.requester.is_none()
         && event.ending.job.is_none()
-        && reason(event) == reason(previous)
-        && !event.ended_processes.iter().any(|process| process.is_orphan_or_leftover)
+        && event.restart_cancelled_by.is_none()
+        && wording::describe_event(event) == wording::describe_event(previous)
+        && !event.ended_processes.iter().any(ProcessRecord::was_taken_along)
 }
 
 /// Returns whether `watch` is not running, and would have given a better answer.
-fn should_suggest_watch(host: &Host, answer: &WhyAnswer) -> bool {
+fn should_suggest_watch(answer: &WhyAnswer) -> bool {
     // `watch` would have named who asked for a job, or found a process that never logged.
     let would_have_helped = match answer.events.first() {
         Some(newest) => !newest.is_recorded && newest.ending.job.is_some(),
-        None => !answer.is_unit,
+        None => !answer.is_running_unit,
     };
-    let watch_unit = UnitId::new(Manager::System, "unitscope-watch.service");
-    would_have_helped && watch_unit.is_none_or(|unit| host.members(&unit).is_empty())
+    would_have_helped && !answer.has_recorder
 }
 
-fn event_lines(host: &Host, event: &EndEvent) -> Doc {
-    let reason_label = if event.chain.is_empty() { "How" } else { "Through" };
-    let mut doc = vec![headline(host, event), row(reason_label, reason(event))];
-    if event.ending.was_auto_restarted {
-        doc.push(row("Then", "Restart= applied"));
-    }
+/// Returns the lines of one event. A brief event lacks the log and the run's own processes.
+fn event_lines(host: &Host, event: &EndEvent, is_brief: bool) -> Doc {
+    let chain = &event.cause.chain;
+    let is_direct = chain.is_empty() || (chain.len() == 1 && dependency_chain::is_shutdown(chain));
+    let reason_label = if is_direct { "How" } else { "Through" };
+    let mut doc = vec![headline(host, event), row(reason_label, wording::describe_event(event))];
     if event.is_from_unit_history {
         doc.push(row("", "This is from systemd's own memory: the journal does not have it."));
     }
-    doc.extend(match &event.requester {
+    doc.extend(match &event.cause.requester {
         Some(requester) => requester_rows(requester),
         None => unknown_requester_rows(event),
     });
-    doc.extend(ended_rows(event));
-    for (index, text) in event.log.iter().enumerate() {
+    for (index, process) in event.rescued.iter().take(PROCESS_LIMIT).enumerate() {
+        let text = format!("{} ({}), into {}", process.name, process.pid, process.scope);
+        doc.push(row(if index == 0 { "Rescued" } else { "" }, "").add(Tone::Good, text));
+    }
+    if event.rescued.len() > PROCESS_LIMIT {
+        doc.push(row("", format_args!("and {} more", event.rescued.len() - PROCESS_LIMIT)));
+    }
+    doc.extend(ended_rows(event, is_brief));
+    doc.extend(aftermath_rows(event));
+    for (index, text) in event.log.iter().enumerate().filter(|_| !is_brief) {
         doc.push(row(if index == 0 { "Log" } else { "" }, text));
     }
     doc
+}
+
+/// Returns the rows that say whether the unit was started again, and by whom.
+fn aftermath_rows(event: &EndEvent) -> Doc {
+    let ending = &event.ending;
+    let mut clauses = Vec::new();
+    if let Some(cause) = &event.restart_cancelled_by {
+        let requester = cause.requester.as_ref().map(wording::describe_requester);
+        let origin = wording::describe_cause(&event.unit, cause).or(requester);
+        clauses.push(format!(
+            "a stop cancelled Restart={}",
+            origin.map(|it| format!(": {it}")).unwrap_or_default()
+        ));
+    } else if let Some(reason) = &ending.restart_refusal {
+        clauses.push(format!("Restart= could not start it: {reason}"));
+    } else if ending.was_auto_restarted {
+        clauses.push("Restart= applied".into());
+    }
+
+    if let Some(up_again) = &event.up_again {
+        let down_time = Duration::from_millis(up_again.at.saturating_sub(ending.ended_at) / 1000);
+        let requester = up_again.requester.as_ref().filter(|_| ending.kind() != EndKind::Restart);
+        let by = requester.map(|it| format!(", started by {}", wording::describe_requester(it)));
+        let delay = if down_time.as_secs() == 0 {
+            "at once".into()
+        } else {
+            format!("{} later", words::duration(Duration::from_secs(down_time.as_secs())))
+        };
+        clauses.push(format!("it was up again {delay}{}", by.unwrap_or_default()));
+    } else if event.is_still_down {
+        clauses.push("it has not been started again".into());
+    }
+    let label = |index| if index == 0 { "Then" } else { "" };
+    clauses.into_iter().enumerate().map(|(index, clause)| row(label(index), clause)).collect()
 }
 
 fn headline(host: &Host, event: &EndEvent) -> Line {
@@ -155,6 +202,8 @@ fn headline(host: &Host, event: &EndEvent) -> Line {
         _ if event.has_unit_kept_running => (Tone::Warn, "lost a process"),
         EndKind::Stop => (Tone::Warn, "was stopped"),
         EndKind::Restart => (Tone::Warn, "was restarted"),
+        EndKind::Exit if event.ending.is_successful_oneshot() => (Tone::Plain, "finished"),
+        EndKind::Unknown => (Tone::Warn, "ended"),
         EndKind::Exit => (Tone::Bad, "ended by itself"),
         EndKind::Killed => (Tone::Bad, "was killed"),
         EndKind::Oom => (Tone::Bad, "ran out of memory"),
@@ -163,22 +212,18 @@ fn headline(host: &Host, event: &EndEvent) -> Line {
         EndKind::StartFailed => (Tone::Bad, "failed to start"),
         EndKind::Skipped => (Tone::Warn, "was skipped"),
     };
-    line(Tone::Strong, format_args!("{} ", event.unit))
-        .add(tone, predicate)
-        .add(Tone::Plain, format_args!(" {}", describe_time(host, event.ending.ended_at)))
-}
-
-/// Says how the run ended, or through which units if the ending came from another unit.
-fn reason(event: &EndEvent) -> String {
-    if event.has_unit_kept_running {
-        return "unitscope ended it with a signal".into();
-    }
-    wording::describe_chain(&event.unit, &event.chain)
-        .unwrap_or_else(|| wording::describe_ending(&event.ending))
+    line(Tone::Strong, format_args!("{} ", event.unit)).add(tone, predicate).add(
+        Tone::Plain,
+        format_args!(" {}", time::describe_past(event.ending.ended_at, host.clock.real)),
+    )
 }
 
 fn requester_rows(requester: &Requester) -> Doc {
-    let note = if requester.is_certain { "" } else { "; inferred, as that command names this job" };
+    let note = match &requester.package {
+        _ if requester.is_certain => "",
+        Some(_) => "; inferred, as that package's scripts were running",
+        None => "; inferred, as that command names this job",
+    };
     let mut doc = vec![row("Asked by", wording::describe_requester(requester) + note)];
     for (name, pid, command) in &requester.ancestors {
         let command = words::truncate(command, ANCESTOR_COMMAND_LIMIT);
@@ -191,17 +236,20 @@ fn requester_rows(requester: &Requester) -> Doc {
 /// ended without any request.
 fn unknown_requester_rows(event: &EndEvent) -> Doc {
     // A chain that begins with a unit's own exit or crash has no requester.
-    let origin_ending = event.chain.last().and_then(|origin| origin.ending.as_ref());
+    let origin_ending = event.cause.chain.last().and_then(|origin| origin.ending.as_ref());
     let began_with_job = origin_ending.is_none_or(|ending| ending.job.is_some());
     let explanation = match event.ending.kind() {
+        _ if event.cause.logged_out_user.is_some() => None,
         EndKind::Stop | EndKind::Restart if began_with_job => {
-            "unknown: nothing in the journal names the request"
+            Some("unknown: nothing in the journal names the request")
         }
-        EndKind::Killed => "unknown: the journal does not say who sends a signal",
-        _ => return Doc::new(),
+        EndKind::Killed if !event.ending.was_reloading => {
+            Some("unknown: the journal does not say who sends a signal")
+        }
+        _ => None,
     };
 
-    let mut doc = vec![row("Asked by", explanation)];
+    let mut doc = Vec::from_iter(explanation.map(|text| row("Asked by", text)));
     if !event.concurrent_activity.is_empty() {
         let activity = words::list(&event.concurrent_activity);
         doc.push(row("Meanwhile", format_args!("{activity} ran, which proves nothing")));
@@ -210,8 +258,9 @@ fn unknown_requester_rows(event: &EndEvent) -> Doc {
 }
 
 /// Returns the rows that list the processes that ended, and say how far that list can be trusted.
-fn ended_rows(event: &EndEvent) -> Doc {
-    let processes = &event.ended_processes;
+fn ended_rows(event: &EndEvent, is_brief: bool) -> Doc {
+    let mut processes: Vec<&ProcessRecord> = event.ended_processes.iter().collect();
+    processes.retain(|process| !is_brief || process.was_taken_along());
     let mut doc = Doc::new();
     for (index, process) in processes.iter().take(PROCESS_LIMIT).enumerate() {
         doc.extend(process_rows(if index == 0 { "Ended" } else { "Also" }, process));
@@ -220,7 +269,9 @@ fn ended_rows(event: &EndEvent) -> Doc {
     if unlisted_count > 0 {
         doc.push(row("", format_args!("and {unlisted_count} more")));
     }
-    if event.is_recorded {
+    let victims = &event.ending.oom_victims;
+    let is_certain = event.is_recorded || (!victims.is_empty() && victims.len() == processes.len());
+    if is_certain || is_brief {
         return doc;
     }
 
@@ -230,7 +281,7 @@ fn ended_rows(event: &EndEvent) -> Doc {
         let caveat = "Inferred, and may be incomplete: systemd named these, or they had logged from that run and are gone. One may have ended earlier.";
         doc.push(row("", "").add(Tone::Dim, caveat));
     } else if has_started {
-        let caveat = "none is known, as no process had logged. This was not recorded, so it may be incomplete.";
+        let caveat = "none is known. This was not recorded, so it may be incomplete.";
         doc.push(row("Ended", "").add(Tone::Dim, caveat));
     }
     doc
@@ -238,7 +289,7 @@ fn ended_rows(event: &EndEvent) -> Doc {
 
 /// Returns the rows about one ended process, with the command that starts it again if there is one.
 fn process_rows(label: &str, process: &ProcessRecord) -> Doc {
-    let tone = if process.is_orphan_or_leftover { Tone::Bad } else { Tone::Plain };
+    let tone = if process.was_taken_along() { Tone::Bad } else { Tone::Plain };
     let mut doc = vec![row(label, "").add(tone, wording::describe_process(process))];
     if let Some(argv) = &process.start_again_argv {
         let argv: Vec<Text> = argv.iter().map(|word| word.as_str().into()).collect();
@@ -262,87 +313,4 @@ fn row(label: &str, text: impl Display) -> Line {
 
 fn footnote(text: &str) -> [Line; 2] {
     [plain(""), line(Tone::Dim, text)]
-}
-
-/// Returns a phrase such as "2h ago, at 2026-03-01 03:00:12 UTC".
-fn describe_time(host: &Host, at: u64) -> String {
-    let age = Duration::from_secs(host.clock.real.saturating_sub(at) / SECOND);
-    format!("{} ago, at {}", words::duration(age), time::format_local(at, TIME_FORMAT))
-}
-
-/// Returns the answer as the JSON of `unitscope why --json`.
-pub fn json(answer: &WhyAnswer) -> Value {
-    json!({
-        "events": answer.events.iter().map(event_json).collect::<Value>(),
-        "has_older": answer.has_older,
-    })
-}
-
-fn event_json(event: &EndEvent) -> Value {
-    json!({
-        "at": time::format_rfc_3339(event.ending.ended_at),
-        "at_seconds": Duration::from_micros(event.ending.ended_at).as_secs_f64(),
-        "unit": event.unit.name(),
-        "manager_uid": event.unit.manager.uid(),
-        "kind": <&str>::from(event.ending.kind()),
-        "cause": cause_code(event),
-        "reason": reason(event),
-        "through": event.chain.iter().rev().map(|link| link.unit.name()).collect::<Value>(),
-        "recorded": event.is_recorded,
-        "log": event.log,
-        "asked_by": event.requester.as_ref().map(requester_json),
-        "ended": event.ended_processes.iter().map(process_json).collect::<Value>(),
-    })
-}
-
-/// Returns the word for `cause` in the JSON.
-fn cause_code(event: &EndEvent) -> String {
-    let ending = &event.ending;
-    if !event.chain.is_empty() {
-        return "dependency".into();
-    }
-    match (ending.kind(), &ending.result) {
-        (EndKind::Stop | EndKind::Restart, _) => "request".into(),
-        (EndKind::Skipped, _) => "condition".into(),
-        (EndKind::Oom, _) => "oom-kill".into(),
-        // systemd counts a death by SIGTERM as success, which would hide the signal.
-        (EndKind::Killed, Some(ServiceResult::Success) | None) => "signal".into(),
-        _ if ending.hit_start_limit => "start-limit-hit".into(),
-        (_, Some(result)) => result.to_string(),
-        // The start job's result is the last resort, unless it is the uninformative "failed".
-        (_, None) => match &ending.failed_start {
-            Some(result) if result.as_str() != "failed" => result.to_string(),
-            _ => "unknown".into(),
-        },
-    }
-}
-
-fn requester_json(requester: &Requester) -> Value {
-    let ancestors: Value = requester
-        .ancestors
-        .iter()
-        .map(|(name, pid, command)| json!({ "pid": pid, "name": name, "command": command }))
-        .collect();
-    json!({
-        "user": requester.user,
-        "pid": requester.pid,
-        "command": requester.command,
-        "unit": requester.unit,
-        "timer": requester.timer,
-        "certain": requester.is_certain,
-        "ancestors": ancestors,
-    })
-}
-
-fn process_json(process: &ProcessRecord) -> Value {
-    json!({
-        "pid": process.pid,
-        "name": process.name,
-        "program": process.program,
-        "command": process.command,
-        "uid": process.uid,
-        "directory": process.directory,
-        "ports": process.ports,
-        "start_again_argv": process.start_again_argv,
-    })
 }

@@ -6,8 +6,9 @@
 //!
 //! 1. a record that the service `unitscope watch` wrote when it saw the command;
 //! 2. the entry that an action, such as `unitscope restart`, wrote when it asked;
-//! 3. a command that sudo or cron logged;
-//! 4. the command line of a service that was starting.
+//! 3. a command that sudo, cron or Ansible logged;
+//! 4. the command line of a service that was starting;
+//! 5. the log of dpkg or dnf, if the unit's own package was being changed.
 //!
 //! Throughout, `period` holds the journal's entries from around the ending, oldest first, and times
 //! are microseconds since the epoch. Other units' settings only add detail, so they are read with
@@ -18,19 +19,24 @@ use std::collections::BTreeSet;
 use super::SECOND;
 use super::dependency_chain::DependencyLink;
 use super::logged_commands::{self, LoggedCommand};
+use super::logged_runs;
 use super::manager_message::ManagerMessage;
 use super::records::{self, REQUEST_ENTRY_LAG};
-use super::runs::{self, EndKind, RunEnding};
-use crate::host::{Edge, Exec, JournalEntry, Manager, UnitId, UnitKind};
+use super::runs::{EndKind, RunEnding};
+use crate::host::known_programs::PACKAGE_MANAGERS;
+use crate::host::{Edge, Exec, JournalEntry, Manager, PackageChange, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::query::requests::{JobRequest, Verb};
 use crate::store::journal_record::Requester;
 use crate::store::own_entry::{self, OwnEntryKind};
+use crate::text::words;
 
 /// The longest time from a command's line in the journal to the job that the command asks for,
 /// unless the command is known to have waited.
 pub const REQUEST_WINDOW: u64 = 10 * SECOND;
 
+/// The most characters of a command that is named as concurrent activity.
+const COMMAND_LIMIT: usize = 120;
 /// The most services that are looked at as possible requesters.
 const STARTING_SERVICE_LIMIT: usize = 20;
 
@@ -50,44 +56,84 @@ pub fn find(
         return Some(requester);
     }
     let request = OriginalRequest::infer(unit, ending, chain);
-    find_in_action_entries(&request, period)
-        .or_else(|| find_in_logged_commands(inquiry, &request, period))
-        .or_else(|| find_in_starting_services(inquiry, &request, period))
+    find_in_action_entries(&request, period).or_else(|| infer(inquiry, &request, period))
 }
 
-/// Fills in the timer that starts the service in which the requester ran, if there is such a timer.
-pub fn with_timer(inquiry: &Inquiry, requester: Requester) -> Requester {
-    let unit = requester.unit.as_ref().and_then(|name| UnitId::new(Manager::System, name));
-    let timer = unit
-        .filter(|unit| unit.kind() == UnitKind::Service)
+/// Returns who asked for the start of the unit that began at this time.
+pub fn find_for_start(
+    inquiry: &Inquiry,
+    unit: &UnitId,
+    began_at: u64,
+    period: &[JournalEntry],
+) -> Option<Requester> {
+    let verbs = &[Verb::Start, Verb::Restart];
+    infer(inquiry, &OriginalRequest { unit, verbs, job_began_at: began_at }, period)
+}
+
+fn infer(
+    inquiry: &Inquiry,
+    request: &OriginalRequest,
+    period: &[JournalEntry],
+) -> Option<Requester> {
+    find_in_logged_commands(inquiry, request, period)
+        .or_else(|| find_in_starting_services(inquiry, request, period))
+        .or_else(|| find_in_package_logs(inquiry, request))
+}
+
+/// Fills in the timer that starts the service in which the requester ran, and the unit's package if
+/// a package manager asked while it was changing that package.
+pub fn with_timer_and_package(
+    inquiry: &Inquiry,
+    mut requester: Requester,
+    unit: &UnitId,
+    ending: &RunEnding,
+) -> Requester {
+    let home = requester.unit.as_ref().and_then(|name| UnitId::new(Manager::System, name));
+    let timer = home
+        .filter(|home| home.kind() == UnitKind::Service)
         .and_then(|service| triggering_timer(inquiry, &service));
-    Requester { timer: timer.map(|timer| timer.name().into()), ..requester }
+    requester.timer = timer.map(|timer| timer.name().into());
+    if requester.ancestors.iter().any(|(name, ..)| PACKAGE_MANAGERS.contains(name)) {
+        let change = own_package_change(inquiry, unit, ending.began_at);
+        requester.package = change.map(|change| change.package.to_string());
+    }
+    requester
 }
 
-/// Returns, in words, the package managers and the oneshot services that were running when an
-/// ending began. Any of them may have asked for the job, but none names the request.
+/// Returns, in words, what was running when an ending began: package managers, cron jobs, oneshot
+/// services, and the stop of a unit that the recorder saw take this one along. Any of them may have
+/// ended the run, but none names a request.
 pub fn concurrent_activity(
     inquiry: &Inquiry,
     unit: &UnitId,
     ending: &RunEnding,
     period: &[JournalEntry],
 ) -> Vec<String> {
+    let began_at = ending.began_at;
     let mut activity = Vec::new();
-    for command in logged_commands::running_at(&inquiry.host.machine, ending.began_at, period) {
+    for other in records::units_that_took_along(unit, ending, period) {
+        activity.push(format!("the stop of {other}"));
+    }
+    for command in logged_commands::running_at(&inquiry.host.machine, began_at, period) {
+        let line = words::truncate(&command.line, COMMAND_LIMIT);
         if command.runs_package_manager() {
-            activity.push(format!("{}'s `sudo {}`", command.user, command.line));
+            activity.push(format!("{}'s `sudo {line}`", command.user));
+        } else if command.is_cron_job_at(began_at, period) {
+            activity.push(format!("the cron job `{}`", line.trim()));
         }
     }
-    for service in services_starting_at(ending.began_at, period) {
-        if service == *unit || service.manager != Manager::System {
+    for change in inquiry.package_changes(began_at, unit) {
+        activity.push(format!("`{}` for the package {}", change.command, change.package));
+    }
+    for service in services_starting_at(began_at, period) {
+        if service == *unit || service.manager != Manager::System || service.is_companion() {
             continue;
         }
         let settings = inquiry.ignoring_gaps(|| inquiry.stop_settings(&service));
-        if settings.is_some_and(|settings| !settings.is_daemon()) {
-            activity.push(match triggering_timer(inquiry, &service) {
-                Some(timer) => format!("{service} (the job of {})", timer.name()),
-                None => service.to_string(),
-            });
+        if let Some(timer) = triggering_timer(inquiry, &service) {
+            activity.push(format!("{service} (the job of {})", timer.name()));
+        } else if settings.is_some_and(|settings| !settings.is_daemon()) {
+            activity.push(service.to_string());
         }
     }
     activity
@@ -119,6 +165,8 @@ impl<'a> OriginalRequest<'a> {
                 None => verbs_causing(ending.kind()),
             };
             (&link.unit, verbs)
+        } else if ending.was_reloading && ending.job.is_none() {
+            (unit, [Verb::Reload, Verb::Restart].as_slice())
         } else {
             (unit, verbs_causing(ending.kind()))
         };
@@ -128,7 +176,8 @@ impl<'a> OriginalRequest<'a> {
     /// Returns whether a line of shell makes this request.
     fn is_made_by(&self, inquiry: &Inquiry, line: &str) -> bool {
         JobRequest::parse_shell_line(line).iter().any(|request| {
-            self.verbs.contains(&request.verb) && request.names_unit(inquiry, self.unit)
+            (self.verbs.contains(&request.verb) && request.names_unit(inquiry, self.unit))
+                || request.unnamed_effect_on(self.unit).is_some_and(|it| self.verbs.contains(&it))
         })
     }
 
@@ -145,7 +194,7 @@ impl<'a> OriginalRequest<'a> {
         // A request for a start is used up by an ending without a stop or restart job, such as a
         // failed start. Any other request is used up by an ending with such a job.
         let is_start = self.verbs.contains(&Verb::Start);
-        !runs::endings(self.unit, period).iter().any(|ending| {
+        !logged_runs::endings(self.unit, period).iter().any(|ending| {
             asked_at <= ending.began_at
                 && ending.ended_at < self.job_began_at
                 && ending.job.is_none() == is_start
@@ -168,6 +217,7 @@ fn verbs_causing(kind: EndKind) -> &'static [Verb] {
         EndKind::Restart => &[Verb::Restart],
         EndKind::Killed => &[Verb::Kill],
         EndKind::StartFailed | EndKind::Skipped => &[Verb::Start, Verb::Restart],
+        EndKind::Unknown => &[Verb::Stop, Verb::Restart],
         EndKind::Exit | EndKind::Oom | EndKind::Timeout | EndKind::Watchdog => &[],
     }
 }
@@ -203,30 +253,63 @@ fn find_in_action_entries(request: &OriginalRequest, period: &[JournalEntry]) ->
     })
 }
 
-/// Returns the user whose command, as sudo or cron logged it, makes the request.
+/// Returns the user whose command, as sudo, cron or Ansible logged it, makes the request.
 fn find_in_logged_commands(
     inquiry: &Inquiry,
     request: &OriginalRequest,
     period: &[JournalEntry],
 ) -> Option<Requester> {
+    // These commands ran as root, and `systemctl --user` reaches only its own user's manager.
+    if request.unit.manager.uid().is_some_and(|uid| uid != 0) {
+        return None;
+    }
     let job_began_at = request.job_began_at;
     let commands = logged_commands::running_at(&inquiry.host.machine, job_began_at, period);
-    let LoggedCommand { entry, user, line } = commands.into_iter().find(|command| {
+    let command = commands.into_iter().find(|command| {
+        // A unit's own start script may call `sudo service NAME start`.
+        if command.entry.unit.as_ref() == Some(request.unit) && request.verbs.contains(&Verb::Start)
+        {
+            return false;
+        }
         // A job can wait a long time for other jobs, and systemctl waits with the job.
         let is_in_time = job_began_at < command.entry.at + REQUEST_WINDOW
             || command.finish_times(period).any(|finished_at| finished_at >= job_began_at);
         let names_request = is_in_time
-            && request.is_made_by(inquiry, command.line)
+            && request.is_made_by(inquiry, &command.line)
             && request.is_first_job_since(command.entry.at, period);
         names_request || request.is_made_by_package_manager(command)
     })?;
     Some(Requester {
-        user: user.into(),
-        pid: entry.pid,
-        command: line.into(),
-        unit: entry.unit.as_ref().map(|unit| unit.name().into()),
+        user: command.user.into(),
+        pid: command.entry.pid,
+        command: command.describe(),
+        unit: command.entry.unit.as_ref().map(|unit| unit.name().into()),
         ..Requester::default()
     })
+}
+
+/// Returns the package manager that was changing the unit's own package when the job began. A
+/// package's scripts stop, start and restart its services.
+fn find_in_package_logs(inquiry: &Inquiry, request: &OriginalRequest) -> Option<Requester> {
+    if !request.verbs.iter().any(|verb| matches!(verb, Verb::Stop | Verb::Restart)) {
+        return None;
+    }
+    let change = own_package_change(inquiry, request.unit, request.job_began_at)?;
+    Some(Requester {
+        user: change.user.as_ref().map_or_else(|| "root".into(), ToString::to_string),
+        command: change.command.to_string(),
+        package: Some(change.package.to_string()),
+        ..Requester::default()
+    })
+}
+
+fn own_package_change<'h>(
+    inquiry: &Inquiry<'h>,
+    unit: &UnitId,
+    at: u64,
+) -> Option<&'h PackageChange> {
+    let changes = inquiry.package_changes(at, unit).iter();
+    changes.filter(|_| unit.manager == Manager::System).find(|change| change.owns_unit)
 }
 
 /// Returns the service, such as a timer's, whose ExecStartPre or ExecStart makes the request.
@@ -237,7 +320,8 @@ fn find_in_starting_services(
 ) -> Option<Requester> {
     services_starting_at(request.job_began_at, period).into_iter().find_map(|service| {
         let start = inquiry.ignoring_gaps(|| inquiry.start_settings(&service))?;
-        if service.manager != request.unit.manager {
+        // A SysV service's own ExecStart is `/etc/init.d/NAME start`.
+        if service.manager != request.unit.manager || service == *request.unit {
             return None;
         }
         let mut lines = start.exec_start_pre.iter().chain(&start.exec_start).map(unquoted_line);

@@ -11,40 +11,26 @@
 use rustc_hash::FxHashSet;
 
 use super::manager_message::ManagerMessage;
-use super::runs::{self, EndKind, RunEnding};
-use super::{MILLISECOND, SECOND, ended_processes, records};
-use crate::host::program::COMM_LIMIT;
-use crate::host::{Host, JournalEntry, JournalTopic, Need, UnitId};
-use crate::query::{Gap, GapReason, GapSubject, Inquiry};
+use super::process_record::is_form_of;
+use super::runs::RunEnding;
+use super::unit_endings::{self, Candidate, LOOK_AHEAD};
+use super::{MILLISECOND, SECOND, ended_processes};
+use crate::host::{Host, JournalEntry, JournalTopic, Manager, UnitId};
+use crate::query::Inquiry;
 use crate::store::journal_record::ProcessRecord;
 use crate::store::own_entry::{self, OwnEntryKind};
 
-/// The longest time from a request to the ending that it causes. A package upgrade can run this
-/// long before it restarts a service.
-pub const LOOK_BACK: u64 = 1800 * SECOND;
-/// The longest time from an ending until the job that caused the ending has finished.
-pub const LOOK_AHEAD: u64 = 600 * SECOND;
 /// The longest time from an action's entry about an ended process to its entry about itself.
 const ACTION_ENTRY_LAG: u64 = 10 * SECOND;
-
-/// An ending that may become an event of the answer.
-pub struct Candidate {
-    pub unit: UnitId,
-    pub ending: RunEnding,
-    /// Whether the journal has lost the ending, so that it comes from the unit's properties.
-    pub is_from_unit_history: bool,
-}
-
-impl Candidate {
-    fn from_journal(unit: UnitId, ending: RunEnding) -> Self {
-        Self { unit, ending, is_from_unit_history: false }
-    }
-}
+/// The kernel's names for the commonest interpreters. A daemon that runs in one of them logs under
+/// that name, and not under its own.
+const COMMON_INTERPRETERS: [&str; 3] = ["java", "python3", "node"];
 
 /// The search for one query's endings.
 pub struct EndingSearch<'a, 'h> {
     pub inquiry: &'a Inquiry<'h>,
-    /// The name of a unit or a program, or a PID, as the user typed it.
+    /// The name of a unit or a program, a PID or a `:PORT`, as the user typed it. It is empty if
+    /// the user asks about the whole host.
     pub subject: &'a str,
     /// The time of the oldest ending that is wanted.
     pub since: u64,
@@ -54,79 +40,55 @@ pub struct EndingSearch<'a, 'h> {
 }
 
 impl<'h> EndingSearch<'_, 'h> {
-    /// Returns what the unit's manager and unitscope have written about the unit. The entries begin
-    /// before `since`, so that a stop that was in progress at that time is seen whole.
-    pub fn entries_about(&self, unit: &UnitId) -> &'h [JournalEntry] {
-        let since = self.since.saturating_sub(LOOK_BACK);
-        self.inquiry.journal_entries(JournalTopic::AboutUnit { unit: unit.clone(), since })
+    /// Returns what the unit's manager and unitscope have written about the unit.
+    fn entries_about(&self, unit: &UnitId) -> &'h [JournalEntry] {
+        unit_endings::entries_about(self.inquiry, unit, self.since)
     }
 
-    /// Returns the unit's endings in the journal, oldest first. They include the endings that only
-    /// `watch` saw, since systemd logs no ending when RemainAfterExit applies.
-    fn logged_endings(&self, unit: &UnitId) -> Vec<RunEnding> {
-        let entries = self.entries_about(unit);
-        let mut endings = runs::endings(unit, entries);
-        for entry in entries.iter().filter(|entry| own_entry::is_about(entry, unit)) {
-            let Some(recorded_at) = own_entry::record(entry).and_then(|record| record.ended_at)
-            else {
-                continue;
-            };
-            let is_known = endings.iter().any(|ending| {
-                ending.began_at <= recorded_at + SECOND && recorded_at <= ending.ended_at + SECOND
-            });
-            if !is_known {
-                endings.push(RunEnding {
-                    began_at: recorded_at,
-                    ended_at: recorded_at,
-                    is_in_this_boot: entry.monotonic.is_some(),
-                    ..RunEnding::default()
-                });
-            }
-        }
-        endings.sort_by_key(|ending| ending.ended_at);
-        endings
-    }
-
-    /// Returns the endings of the unit's runs. A oneshot run that succeeded is left out, unless its
-    /// end killed a stray.
-    pub fn by_unit(&self, unit: &UnitId) -> Vec<Candidate> {
-        let mut endings = self.logged_endings(unit);
-        let entries = self.entries_about(unit);
-
-        // The unit's properties also describe its last ending. They only supplement the journal, so
-        // a failure to read them does not make the answer incomplete.
-        let mut unlogged_ending = None;
-        let from_history =
-            self.inquiry.ignoring_gaps(|| RunEnding::from_unit_history(self.inquiry, unit));
-        if let Some(from_history) = from_history.filter(|ending| !ending.is_successful_oneshot()) {
-            match endings.last_mut() {
-                // The journal has this ending already, or a later one.
-                Some(last) if from_history.ended_at < last.ended_at + SECOND => {
-                    complete_from_history(last, from_history);
-                }
-                _ => unlogged_ending = Some(from_history),
-            }
-        }
-
-        endings.retain(|ending| {
-            !ending.is_successful_oneshot()
-                || records::watch_record(unit, ending, entries).is_some_and(|record| {
-                    record.ended.iter().any(|process| process.is_orphan_or_leftover)
-                })
-        });
-        let mut candidates: Vec<Candidate> = endings
-            .into_iter()
-            .map(|ending| Candidate::from_journal(unit.clone(), ending))
-            .collect();
-        if let Some(ending) = unlogged_ending {
-            candidates.push(Candidate { unit: unit.clone(), ending, is_from_unit_history: true });
-        }
+    /// Returns the unit's endings for which `is_wanted` is true, oldest first.
+    pub fn endings_of(
+        &self,
+        unit: &UnitId,
+        is_wanted: impl Fn(&RunEnding) -> bool,
+    ) -> Vec<Candidate> {
+        let mut candidates = unit_endings::list(self.inquiry, unit, self.entries_about(unit));
+        candidates.retain(|candidate| is_wanted(&candidate.ending));
         candidates
     }
 
+    /// Returns the endings of the unit's runs. Of the oneshot runs that went well and took no
+    /// process along, only the latest is among them.
+    pub fn by_unit(&self, unit: &UnitId) -> Vec<Candidate> {
+        let mut candidates = self.endings_of(unit, |_| true);
+        let latest = candidates.pop();
+        candidates.retain(|it| !unit_endings::is_routine(it, self.entries_about(unit)));
+        candidates.extend(latest);
+        candidates
+    }
+
+    /// Returns the endings of the scopes and the users' units that go by the subject's name, and of
+    /// the scopes into which unitscope has moved a process of that name.
+    pub fn by_other_units(&self) -> Vec<Candidate> {
+        let topic = JournalTopic::ProgramOutput { name: self.subject.into(), since: self.since };
+        let named =
+            self.inquiry.journal_entries(topic).iter().rev().flat_map(JournalEntry::subjects);
+        let named = named.filter(|unit| [unit.stem(), unit.name()].contains(&self.subject));
+
+        let moves =
+            self.inquiry.journal_entries(JournalTopic::EndedProcesses { since: self.since });
+        let rescued = moves.iter().rev().filter_map(own_entry::record).flat_map(|it| it.rescued);
+        let scopes = rescued
+            .filter(|it| is_form_of(&it.name, self.subject) || self.subject.parse() == Ok(it.pid))
+            .filter_map(|process| UnitId::new(Manager::System, &process.scope));
+
+        let mut seen = FxHashSet::default();
+        let units = named.chain(scopes).filter(|unit| seen.insert(unit.clone()));
+        units.take(self.limit).flat_map(|unit| self.by_unit(&unit)).collect()
+    }
+
     /// Returns the endings at which unitscope recorded the loss of a process that goes by the
-    /// subject's name. With `strays_only`, other processes do not count.
-    pub fn by_records(&self, strays_only: bool) -> Vec<Candidate> {
+    /// subject's name. With `only_taken_along`, a process that was part of the run does not count.
+    pub fn by_records(&self, only_taken_along: bool) -> Vec<Candidate> {
         let mut candidates = Vec::new();
         let topic = JournalTopic::EndedProcesses { since: self.since };
         for entry in self.inquiry.journal_entries(topic).iter().rev() {
@@ -138,14 +100,14 @@ impl<'h> EndingSearch<'_, 'h> {
             };
             let process = record.ended.iter().find(|process| {
                 process.matches_name(self.subject)
-                    && (process.is_orphan_or_leftover || !strays_only)
+                    && (process.was_taken_along() || !only_taken_along)
             });
-            let Some(unit) =
-                process.and_then(|process| UnitId::from_display(process.unit.as_ref()?))
-            else {
+            let Some(unit) = process.and_then(|process| match &process.unit {
+                Some(unit) if !process.is_foreign => UnitId::from_display(unit),
+                _ => own_entry::unit(entry),
+            }) else {
                 continue;
             };
-
             if self.signalling_action(entry, &unit).is_some() {
                 continue;
             }
@@ -153,16 +115,13 @@ impl<'h> EndingSearch<'_, 'h> {
             // Only `watch` puts a time in its records. A record without a time comes from an
             // action, so it can belong only to an ending that a job caused.
             let recorded_at = record.ended_at.unwrap_or(entry.at);
-            let possible_endings = self.logged_endings(&unit).into_iter().filter(|ending| {
+            let possible = self.endings_of(&unit, |ending| {
                 ending.began_at <= recorded_at + 100 * MILLISECOND
                     && recorded_at < ending.ended_at + LOOK_AHEAD
                     && (record.ended_at.is_some() || ending.job.is_some())
             });
-            let nearest =
-                possible_endings.min_by_key(|ending| recorded_at.saturating_sub(ending.ended_at));
-            if let Some(ending) = nearest {
-                candidates.push(Candidate::from_journal(unit, ending));
-            }
+            let distance = |it: &Candidate| recorded_at.saturating_sub(it.ending.ended_at);
+            candidates.extend(possible.into_iter().min_by_key(distance));
         }
         candidates
     }
@@ -197,40 +156,45 @@ impl<'h> EndingSearch<'_, 'h> {
     pub fn by_kill_messages(&self) -> Vec<Candidate> {
         let entries =
             self.inquiry.journal_entries(JournalTopic::EndedProcesses { since: self.since });
-        let kills = entries.iter().rev().filter(|entry| self.reports_kill_of_subject(entry));
-        // `subjects` gives the unit that the manager's entry is about.
-        let kills = kills.filter_map(|entry| Some((entry.at, entry.subjects().next()?)));
-
-        let mut candidates = Vec::new();
-        for (killed_at, unit) in kills.take(self.limit + 1) {
-            let mut endings = self.logged_endings(&unit).into_iter();
-            if let Some(ending) =
-                endings.find(|ending| (ending.began_at..=ending.ended_at).contains(&killed_at))
-            {
-                candidates.push(Candidate::from_journal(unit, ending));
-            }
-        }
-        candidates
-    }
-
-    fn reports_kill_of_subject(&self, entry: &JournalEntry) -> bool {
-        let Some(ManagerMessage::KillingProcess(pid, name)) = ManagerMessage::parse(entry) else {
-            return false;
+        let kills = entries.iter().rev().filter_map(|entry| {
+            let process = match ManagerMessage::parse(entry)? {
+                ManagerMessage::KillingProcess(pid, name) => (pid, name),
+                ManagerMessage::SignalledOnRequest(_, process) => process?,
+                _ => return None,
+            };
+            let is_subject =
+                ProcessRecord::from_name(process.0, &process.1).matches_name(self.subject);
+            // `subjects` gives the unit that the manager's entry is about.
+            is_subject.then_some((entry.subjects().next()?, process))
+        });
+        let endings = |(unit, process)| {
+            self.endings_of(&unit, |ending| ending.killed_processes.contains(&process))
         };
-        name.as_str() == self.subject || self.subject.parse() == Ok(pid)
+        kills.take(self.limit + 1).flat_map(endings).collect()
     }
 
     /// Returns the last line of each process that went by the subject's name and is gone now,
     /// newest first.
     pub fn last_lines_of_vanished_processes(&self) -> Vec<&'h JournalEntry> {
+        let lines = self.last_lines_under_name(self.subject);
+        let is_name = self.subject.starts_with(char::is_alphabetic);
+        if !lines.is_empty() || !is_name || !self.inquiry.has_no_needs() {
+            return lines;
+        }
+        COMMON_INTERPRETERS.iter().flat_map(|name| self.last_lines_under_name(name)).collect()
+    }
+
+    /// Does the same among the entries that were logged under this name.
+    fn last_lines_under_name(&self, name: &str) -> Vec<&'h JournalEntry> {
         let host = self.inquiry.host;
-        let topic = JournalTopic::ProgramOutput { name: self.subject.into(), since: self.since };
+        let topic = JournalTopic::ProgramOutput { name: name.into(), since: self.since };
         // A PID in this boot and the same PID in an earlier boot are different writers. Only an
         // entry of this boot has a `monotonic` time.
         let mut seen_writers = FxHashSet::default();
         let newest_first = self.inquiry.journal_entries(topic).iter().rev();
         newest_first
-            .filter(|entry| entry.unit.is_some() && is_written_by(host, entry, self.subject))
+            .filter(|entry| entry.unit.is_some() && entry.name.is_some())
+            .filter(|entry| is_written_by(host, entry, self.subject))
             .filter(|entry| seen_writers.insert((entry.pid, entry.monotonic.is_some())))
             .filter(|entry| !ended_processes::is_writer_alive(host, entry))
             .take(self.limit)
@@ -239,69 +203,20 @@ impl<'h> EndingSearch<'_, 'h> {
 
     /// Returns the ending of the run during which a vanished process wrote its last line.
     pub fn by_last_line(&self, line: &JournalEntry) -> Option<Candidate> {
-        let unit = line.unit.clone()?;
-        let ending = self.logged_endings(&unit).into_iter().find(|ending| {
+        let endings = self.endings_of(line.unit.as_ref()?, |ending| {
             ending.covers(line) && ending.is_in_this_boot == line.monotonic.is_some()
-        })?;
-        Some(Candidate::from_journal(unit, ending))
-    }
-
-    /// Marks the answer as incomplete if one of the search's reads of the journal reached its limit
-    /// of entries. Finding no event proves nothing then.
-    pub fn note_gap_if_truncated(&self) {
-        let is_truncated = self.inquiry.host.journal.iter().any(|(topic, excerpt)| {
-            let is_searched = matches!(
-                topic,
-                JournalTopic::AboutUnit { .. }
-                    | JournalTopic::EndedProcesses { .. }
-                    | JournalTopic::ProgramOutput { .. }
-                    | JournalTopic::Recent
-            );
-            is_searched && excerpt.get().is_some_and(|excerpt| excerpt.is_truncated)
         });
-        if is_truncated {
-            note_too_many_entries(self.inquiry);
-        }
-    }
-}
-
-/// Marks the answer as incomplete, because the limit on one read of the journal may have hidden
-/// entries that the answer needs. A *gap* is any such thing that could not be read.
-pub fn note_too_many_entries(inquiry: &Inquiry) {
-    inquiry.record_gap(&Gap {
-        subject: GapSubject::Fact(Need::Journal(JournalTopic::Recent)),
-        reason: GapReason::Failed("it has more entries than one read takes".into()),
-    });
-}
-
-/// Adds to an ending from the journal what only the unit's properties say about that ending: the
-/// command that failed, or a clean exit. An ending that a job caused is left as it is.
-fn complete_from_history(logged: &mut RunEnding, from_history: RunEnding) {
-    let is_same_ending = logged.ended_at < from_history.ended_at + SECOND;
-    if !is_same_ending || logged.job.is_some() {
-        return;
-    }
-    if logged.exit == from_history.exit {
-        logged.exec = from_history.exec;
-    }
-    // systemd does not log a clean exit, and it counts a death by SIGTERM as clean.
-    if logged.exit.is_none() && logged.kind() == EndKind::Exit {
-        logged.exit = from_history.exit;
+        endings.into_iter().next()
     }
 }
 
 /// Returns whether the process that wrote the entry goes by this name or PID.
 fn is_written_by(host: &Host, entry: &JournalEntry, subject: &str) -> bool {
-    // The kernel cuts a process's name short.
-    let has_truncated_name = entry.name.as_ref().is_some_and(|name| {
-        name.bytes().len() == COMM_LIMIT && subject.as_bytes().starts_with(name.bytes())
-    });
     // A script may log under its own name. Any process can choose that identifier, so the
     // command line has to bear it out.
     let has_identifier = entry.field("SYSLOG_IDENTIFIER") == Some(subject)
         && entry.command.as_ref().is_some_and(|line| line.as_str().contains(subject));
-    has_truncated_name
-        || has_identifier
+    has_identifier
         || ProcessRecord::from_log_line(host, entry)
             .is_some_and(|process| process.matches_name(subject))
 }

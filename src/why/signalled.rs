@@ -3,7 +3,7 @@
 //!
 //! The action writes one entry for each process that ended, and then one entry for itself.
 
-use super::end_event::EndEvent;
+use super::event::{EndEvent, JobCause};
 use super::manager_message::CommandExit;
 use super::runs::RunEnding;
 use super::search::EndingSearch;
@@ -39,16 +39,10 @@ fn event(search: &EndingSearch, entry: &JournalEntry) -> Option<EndEvent> {
         ..RunEnding::default()
     };
     Some(EndEvent {
-        unit,
-        ending,
         has_unit_kept_running: true,
-        is_from_unit_history: false,
-        chain: Vec::new(),
-        requester: Some(requester),
-        concurrent_activity: Vec::new(),
+        cause: JobCause { requester: Some(requester), ..JobCause::default() },
         is_recorded: true,
         ended_processes: processes,
-        omitted_count: 0,
-        log: Vec::new(),
+        ..EndEvent::new(unit, ending)
     })
 }

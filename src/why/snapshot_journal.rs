@@ -8,8 +8,8 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashSet;
 
-use super::logged_commands;
 use super::manager_message::ManagerMessage;
+use super::{logged_commands, oom_kills};
 use crate::host::{JournalEntry, JournalExcerpt};
 use crate::store::own_entry;
 
@@ -47,6 +47,7 @@ fn is_message_needed(entry: &JournalEntry) -> bool {
     ManagerMessage::parse(entry) != ManagerMessage::parse(&without_message)
         || entry.field("CONFIG_KEY").is_some()
         || own_entry::is_trusted(entry)
+        || oom_kills::is_about_kill(entry)
         || logged_commands::is_evidence_of_request(entry)
 }
 

@@ -7,7 +7,8 @@
 
 use std::iter;
 
-use super::dependency_chain::{DependencyLink, SHUTDOWN_TARGET};
+use super::dependency_chain::{self, DependencyLink};
+use super::event::{EndEvent, JobCause};
 use super::manager_message::{CommandExit, ExitCause, Timeout};
 use super::runs::{EndKind, RunEnding};
 use crate::host::{Edge, Exec, ServiceResult, UnitId};
@@ -36,11 +37,7 @@ pub fn describe_ending(ending: &RunEnding) -> String {
             };
             format!("systemd was asked for a {kind}{trouble}")
         }
-        // With OOMPolicy=continue the unit outlives the kill, so systemd logs no result or exit.
-        EndKind::Oom if ending.result.is_none() && exit.is_none() => {
-            "the OOM killer ended one of its processes, and the unit went on".into()
-        }
-        EndKind::Oom => "it ran out of memory, and the OOM killer struck".into(),
+        EndKind::Oom => describe_oom_kill(ending),
         EndKind::Watchdog => "it stopped answering its watchdog, so systemd aborted it".into(),
         EndKind::Timeout => describe_timeout(ending).into(),
         // This clause and the next already state the result, so they return without the suffix.
@@ -54,13 +51,37 @@ pub fn describe_ending(ending: &RunEnding) -> String {
         EndKind::StartFailed if start_result == Some("assert") => {
             "its start failed, because an assert was false".into()
         }
+        EndKind::Unknown => match exit {
+            Some(exit) => format!("{exit}, and the journal lacks whether that was in a stop"),
+            None => "the journal lacks the lines that would say how".into(),
+        },
+        EndKind::Exit if ending.is_successful_oneshot() => {
+            "its command finished, which ends a oneshot's run and whatever that has started".into()
+        }
         EndKind::StartFailed | EndKind::Killed | EndKind::Exit => {
-            exit.unwrap_or_else(|| describe_result(ending.result.as_ref()).into())
+            let how = exit.unwrap_or_else(|| describe_result(ending.result.as_ref()).into());
+            match ending.client_signal {
+                Some(signal) => format!("`systemctl kill` sent it {signal}, and {how}"),
+                None if ending.was_reloading => format!("it was asked to reload, and {how}"),
+                None => how,
+            }
         }
     };
     match &ending.result {
         None | Some(ServiceResult::Success) => clause,
         Some(result) => format!("{clause} (result: {result})"),
+    }
+}
+
+fn describe_oom_kill(ending: &RunEnding) -> String {
+    let victims: Vec<String> =
+        ending.oom_victims.iter().map(|(pid, name)| format!("{name} ({pid})")).collect();
+    // With OOMPolicy=continue the unit outlives the kill, so systemd logs no result or exit.
+    let has_gone_on = ending.result.is_none() && ending.exit.is_none();
+    match (victims.is_empty(), has_gone_on) {
+        (true, true) => "the OOM killer ended one of its processes, and the unit went on".into(),
+        (true, false) => "it ran out of memory, and the OOM killer struck".into(),
+        (false, _) => format!("the kernel's OOM killer ended {}", words::list(&victims)),
     }
 }
 
@@ -130,8 +151,11 @@ fn describe_result(result: Option<&ServiceResult>) -> &'static str {
 /// Requires=db.service. There, systemd was asked for a stop". `chain` begins with the direct
 /// dependency of `unit`, and ends with the unit where the trouble began. An empty chain gives
 /// `None`.
-pub(super) fn describe_chain(unit: &UnitId, chain: &[DependencyLink]) -> Option<String> {
+fn describe_chain(unit: &UnitId, chain: &[DependencyLink]) -> Option<String> {
     let origin = chain.last()?;
+    if chain.len() == 1 && dependency_chain::is_shutdown(chain) {
+        return Some("the host was shut down".into());
+    }
     let dependents = iter::once(unit).chain(chain.iter().map(|link| &link.unit));
     let steps: Vec<String> = dependents
         .zip(chain)
@@ -142,21 +166,46 @@ pub(super) fn describe_chain(unit: &UnitId, chain: &[DependencyLink]) -> Option<
         .collect();
     let cause = match &origin.ending {
         Some(ending) => describe_ending(ending),
-        None if origin.unit.name() == SHUTDOWN_TARGET => "the host was shut down".into(),
+        None if dependency_chain::is_shutdown(chain) => "the host was shut down".into(),
         None if origin.edge == Edge::Conflicts => "it was started".into(),
         None => "it was stopped, or was not active".into(),
     };
     Some(format!("{}. There, {cause}", steps.join(", and ")))
 }
 
+/// Says how an event came about: through which units or logout, or else how the run itself ended.
+pub(super) fn describe_event(event: &EndEvent) -> String {
+    if event.has_unit_kept_running && !event.ending.was_out_of_memory {
+        return "unitscope ended it with a signal".into();
+    }
+    describe_cause(&event.unit, &event.cause).unwrap_or_else(|| describe_ending(&event.ending))
+}
+
+/// Says through which units or logout a job arrived, or returns `None` if it was asked for
+/// directly.
+pub(super) fn describe_cause(unit: &UnitId, cause: &JobCause) -> Option<String> {
+    match &cause.logged_out_user {
+        Some(user) if unit.is_login_session() => {
+            Some(format!("logind stopped the session at the logout of {user}"))
+        }
+        Some(user) => Some(format!(
+            "logind stopped the manager of {user} after the last logout, as {user} does not linger"
+        )),
+        None if cause.has_manager_stopped => Some("its user's manager was stopped".into()),
+        None => describe_chain(unit, &cause.chain),
+    }
+}
+
 /// Returns a phrase such as "alice, with `systemctl stop db` (PID 812) in session-4.scope".
 pub(super) fn describe_requester(requester: &Requester) -> String {
-    let Requester { user, command, pid, unit, timer, .. } = requester;
+    let Requester { user, command, pid, unit, timer, package, .. } = requester;
     let command = words::truncate(command, REQUESTER_COMMAND_LIMIT);
     let pid = pid.map(|pid| format!(" (PID {pid})")).unwrap_or_default();
     let unit = unit.as_ref().map(|unit| format!(" in {unit}")).unwrap_or_default();
     let timer = timer.as_ref().map(|timer| format!(", the job of {timer}")).unwrap_or_default();
-    format!("{user}, with `{command}`{pid}{unit}{timer}")
+    let package =
+        package.as_ref().map(|name| format!(", for the package {name}")).unwrap_or_default();
+    format!("{user}, with `{command}`{pid}{unit}{timer}{package}")
 }
 
 /// Returns a phrase such as "solr (2231) as solr in /opt/solr on port 8983: java -jar start.jar".
@@ -164,6 +213,9 @@ pub(super) fn describe_process(process: &ProcessRecord) -> String {
     let mut parts = vec![process.label()];
     if let Some(user) = &process.user {
         parts.push(format!(" as {user}"));
+    }
+    if let Some(unit) = process.unit.as_ref().filter(|_| process.is_foreign) {
+        parts.push(format!(" of {unit}"));
     }
     if let Some(directory) = &process.directory {
         parts.push(format!(" in {directory}"));

@@ -1,7 +1,9 @@
-//! These tests ask the binary about recorded hosts, and compare the transcripts with the files in `tests/golden/`.
+//! These tests ask the binary about recorded hosts, and compare the transcripts with the files in
+//! `tests/golden/`.
 //!
-//! After a deliberate change, run `INSTA_UPDATE=always cargo test --test offline golden` and read the diff.
-//! The story beside each fixture says what its host holds, and `tests/fixtures/record` records the host.
+//! After a deliberate change, run `INSTA_UPDATE=always cargo test --test offline golden` and read
+//! the diff. The story beside each fixture says what its host holds, and `tests/fixtures/record`
+//! records the host.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -33,7 +35,8 @@ const CODES_WITHOUT_A_GOLDEN: [&str; 3] = [
     "setting-dropped",
 ];
 
-/// Runs the binary in the fixtures' folder, with a fixed locale and time zone and no other environment.
+/// Runs the binary in the fixtures' folder, with a fixed locale and time zone and no other
+/// environment.
 fn unitscope(arguments: &str) -> Output {
     Command::new(env!("CARGO_BIN_EXE_unitscope"))
         .args(arguments.split_whitespace())
@@ -60,7 +63,8 @@ fn lowest_pid(host: &str, name: &str) -> u64 {
         .unwrap_or_else(|| panic!("`unitscope {host}` has no process called {name}."))
 }
 
-/// Replaces each `<name>` in a question with that process's PID, so that the question outlasts a new recording.
+/// Replaces each `<name>` in a question with that process's PID, so that the question outlasts a
+/// new recording.
 fn with_pids(host: &str, question: &str) -> String {
     let mut words = Vec::new();
     for word in question.split(' ') {
@@ -72,7 +76,8 @@ fn with_pids(host: &str, question: &str) -> String {
     words.join(" ")
 }
 
-/// Lays a JSON object out with sorted keys, and with a line for each field and for each object in a field's list.
+/// Lays a JSON object out with sorted keys, and with a line for each field and for each object in a
+/// field's list.
 fn json_in_lines(json: &str) -> String {
     let mut object: Value = serde_json::from_str(json).unwrap();
     object.sort_all_objects();
@@ -97,7 +102,8 @@ fn json_in_lines(json: &str) -> String {
     lines + "}\n"
 }
 
-/// Returns the command line, its standard output, its standard error with a mark on each line, and its exit status.
+/// Returns the command line, its standard output, its standard error with a mark on each line, and
+/// its exit status.
 fn transcript(host: &str, question: &str) -> String {
     let arguments = format!("{host} {}", with_pids(host, question));
     let output = unitscope(&arguments);
@@ -134,7 +140,8 @@ fn documented_codes() -> BTreeSet<String> {
         .collect()
 }
 
-/// Returns the codes of the findings that the golden files show as text, where each begins with `SEVERITY CODE`.
+/// Returns the codes of the findings that the golden files show as text, where each begins with
+/// `SEVERITY CODE`.
 fn codes_in_goldens() -> BTreeSet<String> {
     let mut codes = BTreeSet::new();
     for entry in fs::read_dir("tests/golden").unwrap() {
@@ -158,7 +165,8 @@ fn codes_in_goldens() -> BTreeSet<String> {
 #[test]
 fn every_finding_code_appears_in_a_golden() {
     let documented = documented_codes();
-    // A code is never removed, so a lower count means that the page has a form that this test cannot read.
+    // A code is never removed, so a lower count means that the page has a form that this test
+    // cannot read.
     assert!(
         documented.len() >= 58,
         "Only these codes were found in docs/findings.md: {documented:?}"

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use regex_lite::Regex;
 
 /// The top-level modules. Each may import only from those before it.
-const FOLDERS: &str = "text host query systemd store collect forecast output impact tree why check source actions tui cli";
+const FOLDERS: &str = "text host query systemd store collect forecast output impact tree service_file why check source actions tui cli";
 
 /// The stages of the forecast. Each may import only from those before it.
 const STAGES: &str = "edges scenario exec_effects direct_effects transaction stop start reload boot affected \
@@ -162,7 +162,7 @@ fn folder(module: &str) -> &str {
 /// Returns whether the module must work from a `Host` alone.
 fn is_pure(module: &str) -> bool {
     match folder(module) {
-        "query" | "forecast" | "output" | "impact" | "tree" | "check" => true,
+        "query" | "forecast" | "output" | "impact" | "tree" | "service_file" | "check" => true,
         "why" => !module.starts_with("why::watch"),
         "actions" => module.ends_with("::plan") || module.ends_with("::report"),
         _ => false,

@@ -7,12 +7,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use unitscope::actions::promote::service_file::service_file;
 use unitscope::forecast::affected::AffectedUnit;
 use unitscope::forecast::scenario::Action;
 use unitscope::host::{ActiveState, CommandLine, Edge, Fact, Host, LoadState, Pid, Signal, UnitId};
 use unitscope::impact::job::Forecast;
 use unitscope::query::orphans;
+use unitscope::service_file::service_file;
 use unitscope::source::ask_without_reading;
 use unitscope::store::snapshot;
 

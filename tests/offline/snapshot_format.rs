@@ -4,7 +4,6 @@
 
 use proptest::prelude::*;
 use serde_json::Value;
-use unitscope::actions::promote::service_file;
 use unitscope::check;
 use unitscope::forecast::fate::FateKind;
 use unitscope::forecast::scenario::Action;
@@ -12,6 +11,7 @@ use unitscope::host::{CgroupLayout, Host, KillMode};
 use unitscope::impact::job::Forecast;
 use unitscope::impact::report::forecast;
 use unitscope::output::finding_text;
+use unitscope::service_file;
 use unitscope::source::ask_without_reading;
 use unitscope::store::snapshot::{self, SIZE_LIMIT};
 use unitscope::tree::{self, orphans, process_details, unit_view};

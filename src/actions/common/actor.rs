@@ -11,6 +11,7 @@ use super::result::ActionResult;
 use crate::collect::Collector;
 use crate::host::{Host, Manager, Pid, UnitId};
 use crate::query::{ErrorCode, Inquiry, Refusal};
+use crate::store::journal;
 use crate::systemd::{BusError, Systemd};
 use crate::text::io_error_text;
 
@@ -42,6 +43,8 @@ pub struct Actor<'a> {
     pub expects_sigterm: bool,
     /// Whether a helper process has put the action's failure in the journal already.
     pub is_failure_recorded: bool,
+    /// The journal entries that are held back, or `None` if each entry is sent at once.
+    held_entries: Option<Vec<Vec<(&'static str, String)>>>,
     interrupts: Interrupts,
     progress: &'a dyn Fn(&str),
 }
@@ -60,6 +63,7 @@ impl<'a> Actor<'a> {
             result: ActionResult::default(),
             expects_sigterm: false,
             is_failure_recorded: false,
+            held_entries: None,
             interrupts,
             progress,
         }
@@ -148,19 +152,37 @@ impl<'a> Actor<'a> {
     /// Writes an entry to the journal, and adds its message to the result. `action` is the word for
     /// UNITSCOPE_ACTION, and `description` says what the operator did.
     pub fn record(&mut self, action: &str, unit: Option<&UnitId>, pids: &[Pid], description: &str) {
-        let entry = ActionEntry {
-            operator: &self.operator,
-            action,
-            unit,
-            pids,
-            description,
-            extra_fields: &[],
-        };
+        self.record_with_fields(action, unit, pids, description, &[]);
+    }
+
+    /// Does the same as [`Self::record`], with further fields in the entry.
+    pub fn record_with_fields(
+        &mut self,
+        action: &str,
+        unit: Option<&UnitId>,
+        pids: &[Pid],
+        description: &str,
+        extra_fields: &[(&'static str, String)],
+    ) {
+        let entry =
+            ActionEntry { operator: &self.operator, action, unit, pids, description, extra_fields };
+        if let Some(held_entries) = &mut self.held_entries {
+            return held_entries.push(entry.fields());
+        }
         let message = entry.message();
         self.result.record.push(match entry.send() {
             Ok(()) => message,
             Err(error) => format!("{message} (not in the journal: {})", io_error_text(&error)),
         });
+    }
+
+    /// Runs `work`, and sends its journal entries only afterwards. A journald that has stalled then
+    /// cannot use up the time that the work has.
+    pub fn with_entries_held_back(&mut self, work: impl FnOnce(&mut Self)) {
+        self.held_entries = Some(Vec::new());
+        work(self);
+        // Each failure takes a second, so the first one ends the attempt.
+        let _ = self.held_entries.take().iter().flatten().try_for_each(|it| journal::send(it));
     }
 
     /// Ends the action, and returns its result. A failure that came after a change to the host is

@@ -6,7 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::actor::{Actor, POLL_INTERVAL, no_answer};
+use super::actor::{Actor, MANAGER_TIMEOUT, POLL_INTERVAL, no_answer};
+use super::unit_changes::{Content, UnitChanges};
 use crate::host::{Manager, UnitId};
 use crate::query::{ErrorCode, Refusal};
 use crate::systemd::{BusError, JobState, RequestedJob, Systemd};
@@ -14,12 +15,43 @@ use crate::text::{Text, io_error_text};
 
 /// The mode of a unit file, which everybody may read.
 pub const UNIT_FILE_MODE: u32 = 0o644;
+const PROGRAM_MODE: u32 = 0o755;
 
 /// What to do if a file exists already.
 #[derive(Clone, Copy, PartialEq)]
 pub enum IfPresent {
     Fail,
     Replace,
+}
+
+/// Changes the files, has systemd reload them, and stops and starts the units. The caller checks
+/// what came of that.
+pub fn apply(actor: &mut Actor, changes: &UnitChanges) -> Result<(), Refusal> {
+    for (path, content) in &changes.files {
+        match content {
+            Content::UnitFile(text) => write_file(path, text, UNIT_FILE_MODE, IfPresent::Replace)?,
+            Content::Link(target) => create_link(path, target)?,
+            Content::OwnBinary => std::fs::read("/proc/self/exe")
+                .and_then(|bytes| write_atomically(path, &bytes, PROGRAM_MODE, IfPresent::Replace))
+                .map_err(|error| file_error(path, &error))?,
+            Content::Nothing => remove_file(path)?,
+        }
+        actor.result.changed = true;
+        actor.result.files.push(path.clone());
+    }
+    if !changes.files.is_empty() {
+        daemon_reload(actor)?;
+    }
+    actor.result.changed = true;
+    for unit in &changes.to_stop {
+        stop_and_reset(actor, unit, MANAGER_TIMEOUT)?;
+    }
+    for unit in &changes.to_start {
+        // A companion is ordered after its service, and must not wait for that service's job.
+        run_job(actor, MANAGER_TIMEOUT, |systemd| systemd.start_ignoring_dependencies(unit))?;
+    }
+    actor.collector.refresh();
+    Ok(())
 }
 
 /// Writes a file so that it appears whole or not at all, even after a power cut.
@@ -29,12 +61,13 @@ pub fn write_file(
     mode: u32,
     if_present: IfPresent,
 ) -> Result<(), Refusal> {
-    write_atomically(path, text, mode, if_present).map_err(|error| file_error(path, &error))
+    write_atomically(path, text.as_bytes(), mode, if_present)
+        .map_err(|error| file_error(path, &error))
 }
 
-fn write_atomically(path: &Text, text: &str, mode: u32, if_present: IfPresent) -> io::Result<()> {
+fn write_atomically(path: &Text, bytes: &[u8], mode: u32, if_present: IfPresent) -> io::Result<()> {
     let staged = tempfile::NamedTempFile::new_in(ensure_directory(path, mode)?)?;
-    staged.as_file().write_all(text.as_bytes())?;
+    staged.as_file().write_all(bytes)?;
     staged.as_file().set_permissions(PermissionsExt::from_mode(mode))?;
     staged.as_file().sync_all()?;
     match if_present {
@@ -53,8 +86,8 @@ pub fn create_link(path: &Text, target: &Text) -> Result<(), Refusal> {
         .map_err(|error| file_error(path, &error))
 }
 
-/// Removes a file if it exists. Removes its directory too, such as a `.wants` directory, if the
-/// directory is then empty and is not /etc/systemd/system itself.
+/// Removes a file if it exists. Removes its directory too, if that is then empty and was made
+/// for such files, as a `.wants` directory is.
 pub fn remove_file(path: &Text) -> Result<(), Refusal> {
     if let Err(error) = std::fs::remove_file(path.path())
         && error.kind() != io::ErrorKind::NotFound
@@ -62,7 +95,7 @@ pub fn remove_file(path: &Text) -> Result<(), Refusal> {
         return Err(file_error(path, &error));
     }
     if let Some(directory) = path.path().parent()
-        && !directory.ends_with("systemd/system")
+        && !["systemd/system", "libexec"].iter().any(|shared| directory.ends_with(shared))
     {
         // This fails, as it should, if the directory is not empty.
         let _ = std::fs::remove_dir(directory);

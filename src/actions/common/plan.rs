@@ -8,9 +8,6 @@ use crate::impact::findings::forecast_incomplete::finding_for_gap;
 use crate::output::finding::{self, Code, Finding, Severity};
 use crate::query::{Gap, Refusal};
 
-/// The directory in which the actions install unit files.
-pub const UNIT_DIRECTORY: &str = "/etc/systemd/system";
-
 /// The work of one action, with what speaks against doing it.
 pub struct Planned<W> {
     pub work: W,

@@ -4,10 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::host::FIRST_EPHEMERAL_PORT;
 use crate::text::contains;
-
-/// The lowest port that Linux gives, by default, to a program that asks for any port.
-pub const FIRST_EPHEMERAL_PORT: u16 = 32768;
 
 /// The ports that a daemon listened on, split by whether it has to get the very same port again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

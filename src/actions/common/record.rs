@@ -121,9 +121,9 @@ impl ActionEntry<'_> {
         format!("{user}{accepted} {description}{pids}")
     }
 
-    /// Sends the entry to journald.
-    pub fn send(&self) -> io::Result<()> {
-        let Operator { user, allowed, confirmed, has_command_arguments } = self.operator;
+    /// Returns the entry's fields, each as its name and its value.
+    pub fn fields(&self) -> Vec<(&'static str, String)> {
+        let Operator { user, allowed, confirmed, .. } = self.operator;
         let mut fields = vec![
             ("MESSAGE", self.message()),
             ("UNITSCOPE_USER", user.clone()),
@@ -133,10 +133,15 @@ impl ActionEntry<'_> {
             ("UNITSCOPE_PIDS", self.list_pids(MAX_PIDS_IN_FIELD)),
         ];
         fields.extend_from_slice(self.extra_fields);
-        if *has_command_arguments {
-            spawn::run_helper("log", encode(&fields).as_bytes())
+        fields
+    }
+
+    /// Sends the entry to journald.
+    pub fn send(&self) -> io::Result<()> {
+        if self.operator.has_command_arguments {
+            spawn::run_helper("log", encode(&self.fields()).as_bytes())
         } else {
-            send(&fields)
+            send(&self.fields())
         }
     }
 

@@ -12,22 +12,21 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use crate::actions::common::ports::{FIRST_EPHEMERAL_PORT, Ports};
+use crate::actions::common::ports::Ports;
 use crate::actions::common::readiness::{ExpectedProgram, Requirements};
 use crate::actions::common::record::Operator;
 use crate::forecast::comes_back::ComesBack;
 use crate::forecast::effects::Effects;
 use crate::forecast::fate::{Fate, FateKind};
+use crate::forecast::risks::risk::Risk;
 use crate::forecast::scenario::Action;
-use crate::host::{Manager, Pid, ProcessId, State, UnitId, UnitKind};
+use crate::host::{FIRST_EPHEMERAL_PORT, Manager, Pid, ProcessId, State, UnitId, UnitKind};
 use crate::impact::job::Forecast;
 use crate::query::daemons::{self, DaemonKind};
 use crate::query::roles::Member;
 use crate::query::{Inquiry, program_behaviour, rescues};
 use crate::store::journal_record::ProcessRecord;
-
-/// A process that is younger than this, and holds no port, may be doing one short task.
-const SHORT_TASK_AGE: Duration = Duration::from_secs(60);
+use crate::why::natural_ends;
 
 /// What is noted just before a job, to compare the host with afterwards.
 #[derive(Serialize, Deserialize)]
@@ -38,7 +37,7 @@ pub struct Expectation {
     /// The user whose manager has the units, or `None` for the system manager.
     manager_uid: Option<u32>,
     /// When the job was asked for, in microseconds on the monotonic clock.
-    asked_at: u64,
+    pub asked_at: u64,
     /// The same moment in clock ticks since boot, like the start time of a process.
     pub asked_at_tick: u64,
     /// How long the job's stops may take.
@@ -81,6 +80,8 @@ pub struct ExpectedProcess {
     pub is_rescued: bool,
     /// Whether the process is young and holds no port.
     pub may_be_short_task: bool,
+    /// Whether the process's only risk is that its program ended with the unit's last stop.
+    pub ended_with_last_stop: bool,
     /// The process's ancestors, nearest first, up to but not including a service manager.
     pub ancestors: Vec<ProcessId>,
 }
@@ -295,7 +296,7 @@ fn expect_process(
     daemon: Option<DaemonKind>,
 ) -> Option<ExpectedProcess> {
     let ProcessContext { effects, moved, warned_of } = context;
-    let record = ProcessRecord::capture(inquiry, pid)?;
+    let record = ProcessRecord::capture(inquiry, pid)?.with_start_command(inquiry, daemon);
     let unit = &inquiry.host.process(pid)?.unit;
     let stat = inquiry.host.stat(pid)?;
 
@@ -336,8 +337,10 @@ fn expect_process(
         ends_with_unit,
         is_involved: outcome.is_some() || moved.contains(&pid),
         is_rescued,
-        may_be_short_task: inquiry.host.age(stat) < SHORT_TASK_AGE
-            && record.ports.as_ref().is_none_or(Vec::is_empty),
+        may_be_short_task: natural_ends::may_be_short_task(&record, inquiry.host.age(stat)),
+        ended_with_last_stop: outcome.is_some_and(|outcome| {
+            matches!(outcome.fate.risks(), [Risk::EndedWithLastStop { .. }])
+        }),
         ancestors: ancestors.filter_map(|pid| inquiry.host.process(pid)?.id()).collect(),
         record,
     })

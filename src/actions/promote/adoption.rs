@@ -22,7 +22,6 @@ use crate::actions::common::install::{self, IfPresent, UNIT_FILE_MODE};
 use crate::actions::common::pidfd::CheckedProcess;
 use crate::actions::common::result::with_note;
 use crate::actions::common::scopes;
-use crate::actions::common::targets::ended_since_plan;
 use crate::actions::rescue::move_plan::{Drain, NewScope};
 use crate::actions::rescue::plan::plan_scope_per_tree;
 use crate::actions::rescue::run::IfEnded;
@@ -30,6 +29,7 @@ use crate::actions::rescue::sweep::sweep;
 use crate::actions::rescue::{self, drain};
 use crate::collect::liveness::is_alive;
 use crate::host::{ActiveState, Process, ProcessId, Signal, TimeoutMode, UnitId, untried_mark};
+use crate::query::targets::ended_since_plan;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::text::Text;
 

@@ -1,12 +1,12 @@
 //! The warning of `unitscope promote` that something else starts the daemon too, so that its new
 //! service would be a second copy.
 
-use super::service_file::draft::ServiceDraft;
 use crate::check::rules::duplicate_instance::DUPLICATE_INSTANCE;
 use crate::check::rules::runs_outside_unit::RUNS_OUTSIDE_UNIT;
 use crate::output::finding::{Finding, Severity};
 use crate::output::fixes::systemctl_for_unit;
 use crate::query::{Inquiry, enabled_services};
+use crate::service_file::draft::ServiceDraft;
 use crate::text::words;
 
 /// Returns a finding if another unit starts the daemon: its present unit, or any enabled service.

@@ -5,9 +5,7 @@
 use std::collections::BTreeSet;
 
 use super::options::PromoteOptions;
-use super::service_file::draft::ServiceDraft;
-use super::service_file::paths::ServicePaths;
-use crate::actions::common::plan::{UNIT_DIRECTORY, critical};
+use crate::actions::common::plan::critical;
 use crate::actions::common::ports::Ports;
 use crate::check::rules::runs_outside_unit::RUNS_OUTSIDE_UNIT;
 use crate::host::{Pid, UnitId};
@@ -15,6 +13,8 @@ use crate::impact::findings::action_codes::MORE_RIGHTS;
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes;
 use crate::query::{ErrorCode, Inquiry, Refusal, service_names};
+use crate::service_file::draft::ServiceDraft;
+use crate::service_file::paths::{ServicePaths, UNIT_DIRECTORY};
 use crate::text::{Text, escape_unprintable, shell_word, words};
 
 /// The length at which a rewritten command line is cut in a message.

@@ -5,8 +5,6 @@
 //! would have.
 
 use super::rights;
-use super::service_file::draft::ServiceDraft;
-use super::service_file::{exec_start, runtime_directories};
 use crate::actions::common::ports::Ports;
 use crate::host::{StandardInput, below_run, outlasts_reboot};
 use crate::impact::findings::action_codes::{FILTERS_DROPPED, LIMITS_DROPPED, SETTING_DROPPED};
@@ -16,6 +14,8 @@ use crate::impact::findings::lost_at_reboot::LOST_AT_REBOOT;
 use crate::output::finding::{Finding, Severity};
 use crate::query::rights::{has_private_tmp, lost_restrictions};
 use crate::query::{Inquiry, protection};
+use crate::service_file::draft::ServiceDraft;
+use crate::service_file::{exec_start, runtime_directories};
 use crate::text::{Text, words};
 
 /// Returns findings for the ways in which the service would differ from the process.

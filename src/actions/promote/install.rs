@@ -2,18 +2,18 @@
 //! The service has a unit file, a file with the daemon's environment, and the link that enables it.
 
 use super::protocol::HelperRequest;
-use super::service_file::environment::{self, Variable};
-use super::service_file::paths::ServicePaths;
 use crate::actions::common::actor::Actor;
 use crate::actions::common::install::{self, IfPresent, UNIT_FILE_MODE};
 use crate::actions::common::result::with_note;
-use crate::actions::common::targets::ended_since_plan;
 use crate::collect::liveness::is_alive;
 use crate::collect::read_environment_values;
 use crate::forecast::start::{self, StartVerdict};
 use crate::host::{Behaviour, Manager, UnitId};
 use crate::impact::wording;
+use crate::query::targets::ended_since_plan;
 use crate::query::{ErrorCode, Inquiry, Refusal};
+use crate::service_file::environment::{self, Variable};
+use crate::service_file::paths::ServicePaths;
 use crate::text::words;
 
 /// The mode of the environment file. Its values can be secrets, so only root may read it.

@@ -1,8 +1,8 @@
 //! `unitscope promote`, which turns a daemon that runs inside some other unit into a service of its
 //! own.
 //!
-//! `service_file` writes the unit file from what the process has now. `plan` makes the plan from
-//! the operator's `options`. `refusals` turns down a process that must not get a service, and
+//! `crate::service_file` writes the unit file from what the process has now. `plan` makes the plan
+//! from the operator's `options`. `refusals` turns down a process that must not get a service, and
 //! `corrections` gathers what another command line would mend. The plan's warnings are in
 //! `conflicts`, `differences` and `rights`.
 //!
@@ -28,5 +28,4 @@ pub(super) mod report;
 pub(super) mod restart;
 mod rights;
 pub(super) mod run;
-pub mod service_file;
 mod startup;

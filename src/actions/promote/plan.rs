@@ -5,20 +5,21 @@
 use super::corrections::Corrections;
 use super::options::PromoteOptions;
 use super::restart::plan::{self as restart_plan, RestartPlan};
-use super::service_file::draft::ServiceDraft;
-use super::service_file::text::unit_file_text;
 use super::{conflicts, differences, refusals, rights};
+use crate::actions::common::pending_edits;
 use crate::actions::common::plan::Planned;
 use crate::actions::common::policy::blocker_unless_root;
 use crate::actions::common::ports::Ports;
-use crate::actions::common::targets::{self, Target};
 use crate::actions::rescue;
 use crate::actions::rescue::move_plan::{Drain, MovePlan};
 use crate::actions::rescue::plan::MoveOptions;
 use crate::host::{FileKey, Pid, ProcessId, UnitId, UnitKind};
 use crate::impact::findings::hazards::{STOP_COMMAND, UNIT_STOPS};
 use crate::output::finding::{Finding, Severity};
+use crate::query::targets::{self, Target};
 use crate::query::{ErrorCode, Inquiry, Refusal};
+use crate::service_file::draft::ServiceDraft;
+use crate::service_file::text::unit_file_text;
 use crate::text::Text;
 
 /// The plan of a promotion.
@@ -131,6 +132,7 @@ fn plan_promotion(
         processes.extend(others.filter_map(|pid| inquiry.host.process(pid)?.id()));
         drains = moves.drains;
     }
+    findings.extend(pending_edits::findings(inquiry));
     corrections.refuse_if_any(&findings)?;
 
     let promotion = Promotion {

@@ -1,10 +1,10 @@
 //! The processes that `unitscope promote` never gives a service, whatever its options: those that
 //! have a service already, and those that are no independent daemons.
 
-use super::service_file::draft::ServiceDraft;
 use crate::host::Pid;
 use crate::query::roles::Role;
 use crate::query::{ErrorCode, Inquiry, Refusal, program_behaviour, rescues};
+use crate::service_file::draft::ServiceDraft;
 
 /// Refuses a process that systemd or a container runtime looks after already.
 pub fn check_not_supervised(inquiry: &Inquiry, pid: Pid) -> Result<(), Refusal> {

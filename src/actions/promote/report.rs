@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 
 use super::plan::Promotion;
 use super::restart::plan::RestartPlan;
-use super::service_file::paths::ServicePaths;
 use crate::actions::common::report::{PlanText, files_json, process_list};
 use crate::actions::common::result::ActionResult;
 use crate::actions::rescue::report::drain_line;
@@ -13,6 +12,7 @@ use crate::host::Host;
 use crate::output::doc::{Doc, Line, Tone, labelled, line, plain};
 use crate::output::finding::Finding;
 use crate::output::json;
+use crate::service_file::paths::ServicePaths;
 use crate::text::words;
 
 /// Returns the plan of `unitscope promote`.

@@ -8,14 +8,14 @@
 //! In a `ServiceDraft`, `uid` is the user of the future service, and `exec_context.uid` that of the
 //! process.
 
-use super::service_file::command::MAX_ARGUMENTS;
-use super::service_file::draft::ServiceDraft;
 use crate::actions::common::ports::Ports;
 use crate::host::program::{ProgramSource, is_interpreter_binary, program_source};
 use crate::host::{FileInfo, Permissions, UnitId, UnitKind, outlasts_reboot};
 use crate::impact::findings::action_codes::MORE_RIGHTS;
 use crate::output::finding::Finding;
 use crate::query::{Inquiry, rights};
+use crate::service_file::command::MAX_ARGUMENTS;
+use crate::service_file::draft::ServiceDraft;
 use crate::text::{Text, words};
 
 /// The options after which an interpreter, such as java, perl or ruby, takes places to load code

@@ -1,65 +1,73 @@
-//! The plans of `unitscope protect` and `unprotect`, as text and as JSON. They install or remove a
-//! companion: a unit that moves a service's orphans (processes that no longer descend from its main
-//! process) to safety before each stop of the service.
+//! The plans of `unitscope protect` and `unprotect`, as text and as JSON. They install or remove
+//! the units that move a service's orphans (processes that no longer descend from its main process)
+//! to safety.
 
 use serde_json::{Value, json};
 
-use super::plan::{CompanionFile, ProtectionChange};
+use super::plan::ProtectionChange;
 use crate::actions::common::report::{PlanText, files_json};
 use crate::actions::common::result::ActionResult;
-use crate::host::Host;
-use crate::output::doc::{Doc, Line, Tone, labelled, line, plain};
+use crate::host::{Host, UnitId};
+use crate::output::doc::{Doc, Tone, labelled, line, plain};
 use crate::output::finding::Finding;
 use crate::output::json;
+use crate::text::{Text, words};
 
 /// Returns the plan of `unitscope protect` or `unitscope unprotect`.
 pub fn text(host: &Host, change: &ProtectionChange) -> PlanText {
-    let unit = &change.unit;
-    PlanText::all_before_findings(match &change.install {
-        Some(_) if change.is_already_done => {
+    let is_done = change.changes.is_empty();
+    let mut doc = match (&change.program, &change.unit) {
+        (Some(_), Some(unit)) if is_done => {
             vec![plain(format_args!("{unit} is protected already."))]
         }
-        None if change.is_already_done => {
+        (Some(_), None) if is_done => vec![plain("Every service is protected already.")],
+        (None, Some(unit)) if is_done => {
             vec![plain(format_args!("{unit} is not protected, so there is nothing to do."))]
         }
-        Some(companion_file) => protect_text(host, change, companion_file),
-        None => unprotect_text(change),
-    })
+        (None, None) if is_done => {
+            vec![plain("The whole host is not protected, so there is nothing to do.")]
+        }
+        (Some(program), _) => protect_text(host, change, program),
+        (None, _) => unprotect_text(change),
+    };
+    if change.kept_count > 0 {
+        let services = words::count(change.kept_count, "service keeps", "services keep");
+        doc.push(plain(format_args!(
+            "{services} the protection that `unitscope protect UNIT` gave."
+        )));
+    }
+    PlanText::all_before_findings(doc)
 }
 
-fn protect_text(host: &Host, change: &ProtectionChange, companion_file: &CompanionFile) -> Doc {
+fn subject(change: &ProtectionChange) -> String {
+    change.unit.as_ref().map_or_else(|| "every system service".into(), ToString::to_string)
+}
+
+fn protect_text(host: &Host, change: &ProtectionChange, program: &Text) -> Doc {
     let now = if change.orphans.is_empty() {
-        "Just now a stop would end none of them.".into()
+        "Just now there is none to move.".into()
     } else {
-        format!("Just now that would be {}.", host.labels(&change.orphans))
+        format!("Just now that is {}.", host.labels(&change.orphans))
     };
     let summary = format!(
-        "Every stop or restart first moves its orphans into scopes of their own, and drains \
-         their pipes. {now} Its own processes still end."
+        "Each orphan is moved into a scope of its own once it has lived 6 to 10 s, or sooner if a \
+         stop or restart comes, and its pipes are drained. {now} A service's own processes still end."
     );
-    let caveat = "It covers only a stop or restart that is asked for: not a crash, and not a \
-                  reboot. systemd will reload all unit files.";
-    let program = &companion_file.program;
+    let caveat = "A crash still ends a younger orphan, and so does the end of a oneshot's run. A \
+                  reboot ends them all. systemd will reload all unit files.";
 
-    let mut doc = vec![plain("Protect ").add(Tone::Strong, &change.unit), plain(summary)];
-    doc.extend(file_lines(change, "Write"));
-    doc.push(labelled("  Runs: ", format_args!("{program}, as root, for at most 10 s")));
+    let mut doc = vec![plain("Protect ").add(Tone::Strong, subject(change)), plain(summary)];
+    doc.extend(change.changes.file_lines());
+    doc.push(labelled("  Runs: ", format_args!("{program}, as root")));
     doc.push(line(Tone::Dim, caveat));
     doc
 }
 
 fn unprotect_text(change: &ProtectionChange) -> Doc {
-    let mut doc = vec![
-        plain("Unprotect ")
-            .add(Tone::Strong, &change.unit)
-            .add(Tone::Plain, ". Nobody is moved or stopped."),
-    ];
-    doc.extend(file_lines(change, "Remove"));
+    let headline = plain("Unprotect ").add(Tone::Strong, subject(change));
+    let mut doc = vec![headline.add(Tone::Plain, ". Nobody is moved or stopped.")];
+    doc.extend(change.changes.file_lines());
     doc
-}
-
-fn file_lines(change: &ProtectionChange, verb: &str) -> [Line; 2] {
-    [&change.file, &change.link].map(|path| labelled(format_args!("  {verb}: "), path))
 }
 
 /// Returns the JSON of `unitscope protect` or `unitscope unprotect`.
@@ -68,11 +76,9 @@ pub fn json(
     findings: &[Finding],
     result: Option<&ActionResult>,
 ) -> Value {
-    let planned =
-        if change.is_already_done { Vec::new() } else { vec![&change.file, &change.link] };
     json!({
-        "unit": change.unit.name(),
-        "files": files_json(&planned, result),
+        "unit": change.unit.as_ref().map(UnitId::name),
+        "files": files_json(&change.changes.paths(), result),
         "findings": json::findings(findings),
     })
 }

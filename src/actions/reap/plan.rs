@@ -12,7 +12,6 @@ use rustc_hash::FxHashSet;
 
 use crate::actions::common::plan::Planned;
 use crate::actions::common::policy::blocker_unless_root;
-use crate::actions::common::targets::{self, Target};
 use crate::check;
 use crate::forecast::scenario::Action;
 use crate::host::{Behaviour, Host, ManagerInfo, Pid, ProcessId, Signal, UnitId};
@@ -24,6 +23,7 @@ use crate::impact::findings::restart_kills_orphans::RESTART_KILLS_ORPHANS;
 use crate::impact::job::Forecast;
 use crate::output::finding::Finding;
 use crate::query::roles::{ProcessTree, Role};
+use crate::query::targets::{self, Target};
 use crate::query::{ErrorCode, Inquiry, Refusal, duplicates, package_managers};
 
 /// systemd's default stop timeout, for a unit that has none or would wait for ever.

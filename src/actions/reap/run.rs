@@ -283,7 +283,8 @@ fn send(actor: &mut Actor, signal: Signal, recipients: &[ProcessId]) -> Result<V
 /// Notes what the journal will say of the processes, while they still run.
 fn take_records(actor: &mut Actor, ids: &[ProcessId]) -> Vec<ProcessRecord> {
     actor.query_host(|inquiry| {
-        ids.iter().filter_map(|id| ProcessRecord::capture(inquiry, id.pid)).collect()
+        let records = ids.iter().filter_map(|id| ProcessRecord::capture(inquiry, id.pid));
+        records.map(|record| record.with_start_command(inquiry, None)).collect()
     })
 }
 

@@ -11,9 +11,9 @@ use super::move_plan::{MovePlan, MovedRoot, NewScope};
 use super::{drain, hazards};
 use crate::actions::common::plan::Planned;
 use crate::actions::common::policy::blocker_unless_root;
-use crate::actions::common::targets::{self, Target};
 use crate::host::{Host, Manager, Pid, ProcessId, State, UnitId};
 use crate::query::roles::Role;
+use crate::query::targets::{self, Target};
 use crate::query::{ErrorCode, Inquiry, Refusal, rescues};
 use crate::text::escape_unprintable;
 

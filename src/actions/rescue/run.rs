@@ -20,12 +20,13 @@ use crate::actions::common::actor::Actor;
 use crate::actions::common::cgroup_procs::read_cgroup_file;
 use crate::actions::common::result::with_note;
 use crate::actions::common::scopes::{self, ScopeError, ScopeSettings};
-use crate::actions::common::targets::left_since_plan;
 use crate::collect::cgroups::read_memberships;
 use crate::collect::liveness::is_alive;
 use crate::host::{Host, Manager, Pid, Process, ProcessId, Rescue, RescueOrigin, UnitId};
+use crate::query::targets::left_since_plan;
 use crate::query::{ErrorCode, Inquiry, Refusal};
-use crate::store::rescues;
+use crate::store::journal_record::{JournalRecord, RescuedProcess};
+use crate::store::{own_entry, rescues};
 use crate::systemd::ShutdownOrder;
 use crate::text::{io_error_text, words};
 
@@ -60,11 +61,20 @@ pub fn run(actor: &mut Actor, moves: &MovePlan, if_ended: IfEnded) -> Result<(),
     let earlier_scopes = moves.destinations().into_iter().skip(moves.scopes.len());
     actor.result.scopes.extend(earlier_scopes.cloned());
 
-    if let Err(error) = move_into_scopes(actor, &moves.scopes, if_ended) {
+    let mut outcome = move_into_scopes(actor, &moves.scopes, if_ended).map_err(|error| {
         let members = moves.scopes.iter().flat_map(|scope| &scope.members);
-        return Err(with_note(error, &describe_locations(actor, members)));
+        with_note(error, &describe_locations(actor, members))
+    });
+    // One failure keeps no other pipe from its drain. A writer that was not moved needs none.
+    for drain in &moves.drains {
+        let is_planned_scope = moves.scopes.iter().any(|scope| scope.unit == drain.writer_unit);
+        if outcome.is_ok() || !is_planned_scope || actor.result.scopes.contains(&drain.writer_unit)
+        {
+            let drained = drain::run::start(actor, drain);
+            outcome = outcome.and(drained);
+        }
     }
-    moves.drains.iter().try_for_each(|drain| drain::run::start(actor, drain))
+    outcome
 }
 
 /// Returns sentences that say exactly which process is in which unit now, as /proc shows it.
@@ -126,7 +136,8 @@ fn remove_stale_records(host: &Host) {
     }
 }
 
-/// Starts each scope in turn and adds it to `started`, until one fails.
+/// Starts each scope in turn and adds it to `started`. A tree that cannot be moved is no reason to
+/// leave the others, so the first error is returned only at the end.
 fn start_scopes<'p>(
     actor: &mut Actor,
     scopes: &'p [NewScope],
@@ -135,11 +146,17 @@ fn start_scopes<'p>(
     let labels: Vec<String> =
         scopes.iter().map(|scope| actor.host().labels(&scope.root_pids())).collect();
     let mut known_orders = ShutdownOrderCache::default();
+    let mut outcome = Ok(());
     for (scope, label) in scopes.iter().zip(labels) {
         actor.check_interrupt(|| format!("{label} was not moved"))?;
-        started.extend(start_around_first_member(actor, scope, label, &mut known_orders)?);
+        match start_around_first_member(actor, scope, label, &mut known_orders) {
+            Ok(scope) => started.extend(scope),
+            // Each further scope would wait for the silent systemd just as long.
+            Err(error) if !actor.collector.is_connected() => return Err(error),
+            Err(error) => outcome = outcome.and(Err(error)),
+        }
     }
-    Ok(())
+    outcome
 }
 
 /// Starts a scope around the first of its members that still runs. Returns `None` if no member
@@ -294,8 +311,10 @@ fn record_scopes(actor: &mut Actor, scopes: Vec<StartedScope>) -> Result<(), Ref
     let units: Vec<UnitId> = scopes.iter().map(|scope| scope.plan.unit.clone()).collect();
     let mut outcome = actor.await_manager(Manager::System);
     actor.collector.refresh_units(&units);
-    let start_times: Vec<Option<u64>> =
-        actor.query_host(|inquiry| units.iter().map(|unit| active_since(inquiry, unit)).collect());
+    let start_times: Vec<Option<u64>> = actor.query_host(|inquiry| {
+        inquiry.prefetch_names(scopes.iter().flat_map(|scope| scope.plan.root_pids()));
+        units.iter().map(|unit| active_since(inquiry, unit)).collect()
+    });
     for (scope, started_at) in scopes.into_iter().zip(start_times) {
         outcome = outcome.and(record_scope(actor, scope, started_at));
     }
@@ -336,7 +355,14 @@ fn record_scope(
         undo_record.origins.iter().map(|origin| &origin.unit).collect();
     let from = words::list(&Vec::from_iter(&origins));
     let description = format!("moved {label} from {from} to {unit}{caveat}");
-    actor.record("move", origins.first().copied(), &members, &description);
+    let rescued = undo_record.origins.iter().map(|origin| RescuedProcess {
+        pid: origin.root.pid,
+        name: actor.host().name(origin.root.pid),
+        scope: unit.name().into(),
+    });
+    let record = JournalRecord { rescued: rescued.collect(), ..JournalRecord::default() };
+    let fields = [own_entry::plain_record_field(&record)];
+    actor.record_with_fields("move", origins.first().copied(), &members, &description, &fields);
     match started_at {
         Some(_) => Ok(()),
         None => Err(move_failed(format!("{unit} is not active"))),

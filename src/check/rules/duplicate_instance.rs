@@ -10,8 +10,8 @@ use crate::check::evidence::held_ports;
 use crate::check::leftover_trees::LeftoverTrees;
 use crate::host::{Pid, UnitId};
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::unitscope_for_unit;
-use crate::query::{Inquiry, duplicates};
+use crate::output::fixes::{as_root, unitscope_for_unit};
+use crate::query::{Inquiry, duplicates, rescues};
 
 pub const DUPLICATE_INSTANCE: Code = Code {
     rank: 300,
@@ -22,6 +22,8 @@ pub const DUPLICATE_INSTANCE: Code = Code {
         current run, so either copy may answer a request. Paths that differ only in a version \
         number count as the same program. End the old copy with `unitscope reap`. An old process \
         is not reported if it is still finishing a task, such as a package upgrade or an at job. \
+        This is also reported if several runs of a service have each launched the same command, and \
+        rescues have kept the older copies alive. Stop their scopes. \
         `unitscope promote` also reports this, if the unit that a daemon is leaving would launch \
         that daemon again.",
 };
@@ -63,4 +65,35 @@ pub(in crate::check) fn check_leftovers(
         .pids(old)
         .fix_command(unitscope_for_unit(inquiry.host, "reap", unit));
     Some(finding)
+}
+
+/// Returns a finding for each command that several runs of the service have launched, and whose
+/// copies have piled up because each was rescued from its run's stop.
+pub(super) fn check_rescued(checked: &CheckedUnit) -> Vec<Finding> {
+    let CheckedUnit { inquiry, unit, .. } = *checked;
+    let mut findings = Vec::new();
+    for copies in duplicates::rescued_copies(inquiry, unit) {
+        // The copy that holds a port is the one that works. Without a port, the newest is kept.
+        let has_port = |pid: &&Pid| !held_ports(inquiry, &[**pid]).is_empty();
+        let kept = copies.iter().find(has_port).or(copies.last());
+        let spare = copies.iter().filter(|pid| Some(*pid) != kept);
+        let scopes: Vec<&str> = spare
+            .filter_map(|pid| rescues::undo_record_for_process(inquiry, *pid))
+            .map(|rescue| rescue.scope.name())
+            .collect();
+
+        let message = format!(
+            "Each start of {unit} launches the same daemon, and the old copies were rescued: {} \
+             are running.",
+            inquiry.labels(&copies)
+        );
+        let mut finding = Finding::new(DUPLICATE_INSTANCE, unit, message)
+            .evidence(held_ports(inquiry, &copies))
+            .advice("Give the daemon a service of its own, and keep the unit from launching it.");
+        if !scopes.is_empty() {
+            finding = finding.fix_command(as_root(inquiry.host, "systemctl stop", scopes));
+        }
+        findings.push(finding.pids(copies));
+    }
+    findings
 }

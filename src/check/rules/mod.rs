@@ -11,6 +11,7 @@ mod broken_pipe;
 mod caller_inside;
 mod cannot_start;
 mod crash_loop;
+mod daemon_lost;
 pub mod duplicate_instance;
 mod exit_kills_orphans;
 mod host_action;
@@ -23,7 +24,7 @@ pub(super) mod leftover;
 mod logout_kills;
 mod logout_removes_ipc;
 mod lost_at_reboot;
-mod needs_reload;
+pub mod needs_reload;
 mod not_enabled;
 mod ordering_cycle;
 mod package_lock_held;
@@ -106,6 +107,8 @@ pub(super) const RULES: &[Rule] = &[
     Rule::new(leftover::LEFTOVER, Many(leftover::check)).for_services(),
     Rule::new(duplicate_instance::DUPLICATE_INSTANCE, One(duplicate_instance::check))
         .for_services(),
+    Rule::new(duplicate_instance::DUPLICATE_INSTANCE, Many(duplicate_instance::check_rescued))
+        .for_services(),
     Rule::new(STALE_EXECUTABLE, Many(stale_executable::check)).for_services(),
     Rule::new(RELOAD_KILLS, One(reload_kills::check)).for_services(),
     // These rules explain why a service is not running properly.
@@ -168,7 +171,10 @@ pub(super) const RULES: &[Rule] = &[
         .also_for(Partner::StartsNamedUnit),
     Rule::new(socket_not_listening::SOCKET_NOT_LISTENING, One(socket_not_listening::check))
         .also_for(Partner::StartsNamedUnit),
+    // The unit that lost a daemon may be gone, so a check of the host has a row of its own.
+    Rule::new(daemon_lost::DAEMON_LOST, Many(daemon_lost::check)).for_named_unit(),
     // These rules look at the host.
+    Rule::new(daemon_lost::DAEMON_LOST, HostIfNoneNamed(daemon_lost::check_host)),
     Rule::new(policy_rc_d::POLICY_RC_D, Host(policy_rc_d::check)),
     Rule::new(PACKAGE_MANAGER_INSIDE, HostIfNoneNamed(package_manager_inside::check_host)),
     Rule::new(CALLER_INSIDE, HostIfNoneNamed(caller_inside::check_host)),

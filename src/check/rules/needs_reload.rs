@@ -14,7 +14,9 @@ pub const NEEDS_RELOAD: Code = Code {
     documentation: "A unit's files on disk differ from what systemd has loaded, so a restart would \
         use the old settings. This includes new drop-ins and overrides that systemd itself does \
         not notice. Run `systemctl daemon-reload`. This is only info if the files are unchanged, \
-        and systemd merely flags every unit, as it does after any enable or disable.",
+        and systemd merely flags every unit, as it does after any enable or disable. \
+        `promote`, `protect`, `unprotect` and `watch --enable` or `--disable` make systemd reload \
+        every unit, so in their plans the edit of a running unit is critical.",
 };
 
 /// Returns a warning if the unit's files differ from what is loaded, or a note if systemd asks for

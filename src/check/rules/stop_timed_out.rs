@@ -7,8 +7,8 @@ use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::unitscope_for_unit;
 use crate::query::Inquiry;
 use crate::text::words;
+use crate::why::logged_runs;
 use crate::why::manager_message::{ManagerMessage, Timeout};
-use crate::why::runs;
 
 pub const STOP_TIMED_OUT: Code = Code {
     rank: 440,
@@ -33,7 +33,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let timed_out_at = timeout_time(inquiry, unit, state, history)?;
 
     // The unit's last journal entries name the processes that got SIGKILL.
-    let ending = runs::endings(unit, journal::tail(inquiry, unit))
+    let ending = logged_runs::endings(unit, journal::tail(inquiry, unit))
         .into_iter()
         .rfind(|ending| ending.timeout == Some(FATAL_TIMEOUT));
     // On cgroup v1 systemd can time out on a cgroup that is empty, and then nothing was killed.

@@ -20,6 +20,10 @@ const HEADER_LIMIT: u64 = 256;
 /// The kernel gives up on a path after this many links.
 const LINK_LIMIT: usize = 40;
 
+/// A file system with fewer free bytes or inodes than these counts as full.
+const SPARE_BYTES: u64 = 256 << 10;
+const SPARE_INODES: u64 = 64;
+
 // The tags of the entries in a POSIX ACL, by the kernel's names.
 const ACL_USER: u16 = 2;
 const ACL_GROUP_OBJ: u16 = 4;
@@ -106,7 +110,8 @@ fn link_directories(path: &Path) -> Vec<Text> {
 }
 
 fn read_permissions(handle: &File, metadata: &Metadata) -> io::Result<Permissions> {
-    let mount_flags = rustix::fs::fstatvfs(handle)?.f_flag;
+    let mount = rustix::fs::fstatvfs(handle)?;
+    let mount_flags = mount.f_flag;
     let mut permissions = Permissions {
         owner: metadata.uid(),
         group: metadata.gid(),
@@ -116,6 +121,10 @@ fn read_permissions(handle: &File, metadata: &Metadata) -> io::Result<Permission
         is_on_read_only_mount: mount_flags.contains(StatVfsMountFlags::RDONLY)
             && (metadata.is_file() || metadata.is_dir()),
         is_on_noexec_mount: mount_flags.contains(StatVfsMountFlags::NOEXEC),
+        // A file system without a limit reports a size of 0.
+        is_on_full_mount: (mount.f_blocks > 0
+            && mount.f_bfree.saturating_mul(mount.f_frsize) < SPARE_BYTES)
+            || (mount.f_files > 0 && mount.f_ffree < SPARE_INODES),
         ..Permissions::default()
     };
 

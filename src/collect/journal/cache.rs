@@ -20,6 +20,8 @@ pub struct JournalCache {
     last_unit_change: Option<Instant>,
     /// How long journalctl has run since the last refresh. `excerpts.rs` limits that time.
     pub(super) time_spent: Duration,
+    /// Whether the journal is the subject of the command, and so gets more time.
+    pub(super) is_main_source: bool,
     /// Whether we may read the system's journal, or `None` until that has been tried.
     pub(super) has_full_access: Option<bool>,
 }

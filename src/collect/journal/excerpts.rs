@@ -18,6 +18,8 @@ use crate::systemd::Systemd;
 
 /// How long all runs of journalctl between two refreshes may take together.
 const TIME_BUDGET: Duration = Duration::from_secs(2);
+/// The same limit for a command that has nothing to say without the journal.
+const TIME_BUDGET_AS_MAIN_SOURCE: Duration = Duration::from_secs(8);
 /// The most units whose tails one run of journalctl reads.
 const TAILS_PER_RUN: usize = 200;
 
@@ -90,7 +92,8 @@ impl Collector {
     ) -> Result<JournalExcerpt, ReadError> {
         let began = Instant::now();
         let cache = &mut self.journal_cache;
-        let deadline = began + TIME_BUDGET.checked_sub(cache.time_spent).ok_or(OUT_OF_TIME)?;
+        let budget = if cache.is_main_source { TIME_BUDGET_AS_MAIN_SOURCE } else { TIME_BUDGET };
+        let deadline = began + budget.checked_sub(cache.time_spent).ok_or(OUT_OF_TIME)?;
         let machine = &self.host.machine;
         let fields = match self.host.manager(Manager::System) {
             Some(info) if Behaviour::new(machine, info).selects_journal_fields() => {
@@ -118,6 +121,11 @@ impl Collector {
     /// Drops the excerpts that may lack new entries, and renews the time budget.
     pub(in crate::collect) fn forget_stale_excerpts(&mut self) {
         self.journal_cache.begin_refresh(&mut self.host);
+    }
+
+    /// Gives the reads of the journal more time, for a command that has no other source.
+    pub fn rely_on_journal(&mut self) {
+        self.journal_cache.is_main_source = true;
     }
 
     /// Drops every excerpt, so that the next analysis sees what an action has just caused.

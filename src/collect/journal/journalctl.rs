@@ -24,10 +24,12 @@ pub const OUT_OF_TIME: &str = "it could not all be read in time";
 const WRITER_FIELDS: &str = "MESSAGE_ID CODE_FUNC SYSLOG_IDENTIFIER PRIORITY UNIT USER_UNIT JOB_ID
     JOB_TYPE JOB_RESULT RESULT INVOCATION_ID USER_INVOCATION_ID COMMAND EXIT_CODE EXIT_STATUS
     CONFIG_FILE CONFIG_LINE UNITSCOPE_ACTION UNITSCOPE_UNIT UNITSCOPE_USER UNITSCOPE_RECORD
-    UNITSCOPE_COMMANDS";
+    UNITSCOPE_COMMANDS UNITSCOPE_PIDS SESSION_ID USER_ID";
 /// The fields that journald itself sets, and that no writer can forge.
 const TRUSTED_FIELDS: &str = "_PID _UID _GID _COMM _EXE _CMDLINE _SYSTEMD_UNIT _SYSTEMD_USER_UNIT
-    _SYSTEMD_OWNER_UID _SYSTEMD_INVOCATION_ID";
+    _SYSTEMD_OWNER_UID _SYSTEMD_INVOCATION_ID _SOURCE_REALTIME_TIMESTAMP _TRANSPORT";
+/// An entry that journald took in this many microseconds after its sending counts as late.
+const LATE: u64 = 200_000;
 /// The longest line of JSON that is parsed. A longer entry is passed over. unitscope's own entries
 /// are far shorter, even when journalctl prints them as lists of bytes.
 const LINE_LIMIT: u64 = 2 << 20;
@@ -200,6 +202,15 @@ fn parse_entry(line: &[u8]) -> Option<JournalEntry> {
         message: text_field(&raw, "MESSAGE"),
         fields: writer_fields.cloned().collect(),
     };
+    if raw.field("_TRANSPORT") == Some("kernel") {
+        entry.fields.push(("_TRANSPORT".into(), "kernel".into()));
+    }
+    let sent_at = number_field(&raw, "_SOURCE_REALTIME_TIMESTAMP").unwrap_or(entry.at);
+    let delay = entry.at.saturating_sub(sent_at);
+    if delay > LATE {
+        entry.at = sent_at;
+        entry.monotonic = entry.monotonic.map(|taken_at| taken_at.saturating_sub(delay));
+    }
     // A service manager quotes the lines of unit files that it rejects, and those may hold secrets.
     if entry.manager().is_some() {
         entry.message = hide_in_complaint(&entry).or(entry.message);

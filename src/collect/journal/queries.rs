@@ -6,6 +6,7 @@
 //! groups.
 
 use super::journalctl::{Direction, JournalQuery};
+use crate::host::known_programs::ANSIBLE_MODULES;
 use crate::host::program::COMM_LIMIT;
 use crate::host::{JournalTopic, Manager, UnitId, message_id};
 
@@ -16,6 +17,8 @@ pub const BY_UNITSCOPE: &str = "_UID=0 SYSLOG_IDENTIFIER=unitscope";
 /// The matches for the entries in which sudo and cron say what they run.
 const BY_SUDO_OR_CRON: &str =
     "SYSLOG_IDENTIFIER=sudo + _UID=0 SYSLOG_IDENTIFIER=CRON SYSLOG_IDENTIFIER=CROND";
+/// The matches for the kernel's errors.
+const KERNEL_ERRORS: &str = "_TRANSPORT=kernel PRIORITY=3";
 /// The functions in which systemd logs an ordering cycle, a socket that a reload has broken, and
 /// the timeouts of a service and a scope.
 const COMPLAINING_FUNCTIONS: [&str; 4] = [
@@ -64,10 +67,11 @@ pub fn query_for(topic: &JournalTopic) -> JournalQuery {
             }
         }
         JournalTopic::EndedProcesses { since } => {
-            // `unitscope watch` logs the processes that it sees end, and systemd's function
-            // `log_kill` logs each process that systemd kills.
-            let ours = format!("{BY_UNITSCOPE} UNITSCOPE_ACTION=ended UNITSCOPE_ACTION=watch");
-            let arguments = format!("{} {ours} + _PID=1 CODE_FUNC=log_kill", since_option(*since));
+            // systemd's function `log_kill` logs each process that a stop kills, and
+            // `kill_common_log` each that `systemctl kill` signals.
+            let ours = "UNITSCOPE_ACTION=ended UNITSCOPE_ACTION=watch UNITSCOPE_ACTION=move";
+            let kills = in_functions(&["log_kill", "kill_common_log"]);
+            let arguments = format!("{} {BY_UNITSCOPE} {ours} + {kills}", since_option(*since));
             JournalQuery::newest(5000, &arguments)
         }
         JournalTopic::ProgramOutput { name, since } => {
@@ -79,8 +83,26 @@ pub fn query_for(topic: &JournalTopic) -> JournalQuery {
                 let comm: String = name.as_str().chars().take(COMM_LIMIT).collect();
                 let identifier = format!("SYSLOG_IDENTIFIER={name}");
                 query.arguments.extend([format!("_COMM={comm}"), "+".into(), identifier]);
+                let units = ["USER_UNIT={}.service", "USER_UNIT={}.scope", "UNIT={}.scope"];
+                for pattern in units.into_iter().chain(["USER_UNIT={}"]) {
+                    query.arguments.extend(["+".into(), pattern.replace("{}", name.as_str())]);
+                }
             }
             query
+        }
+        JournalTopic::AllUnits { since } => JournalQuery::newest(
+            5000,
+            &format!("{} _PID=1 + _COMM=systemd + {BY_UNITSCOPE}", since_option(*since)),
+        ),
+        JournalTopic::KernelErrors { since } => {
+            JournalQuery::newest(2000, &format!("{} {KERNEL_ERRORS}", since_option(*since)))
+        }
+        JournalTopic::Kernel { from, to } => JournalQuery::newest(
+            5000,
+            &format!("{} {} _TRANSPORT=kernel", since_option(*from), until_option(*to)),
+        ),
+        JournalTopic::LastBefore(at) => {
+            JournalQuery::newest(1, &format!("{} _PID=1", until_option(*at)))
         }
         JournalTopic::Recent => JournalQuery::newest(3000, &host_events(Manager::System)),
     }
@@ -120,10 +142,24 @@ fn by_unit(unit: &UnitId) -> String {
 }
 
 /// Returns the matches for the entries that tell what happened to units and at whose request: those
-/// of the manager, sudo, cron and unitscope, and the announcement of a shutdown.
+/// of the managers, sudo, cron, Ansible and unitscope, and logind's about a shutdown or a logout.
 fn host_events(manager: Manager) -> String {
-    let shutdown = format!("_UID=0 MESSAGE_ID={}", message_id::SHUTDOWN);
-    format!("{} + {BY_SUDO_OR_CRON} + {BY_UNITSCOPE} + {shutdown}", by_manager(manager))
+    let mut groups = vec![by_manager(manager), BY_SUDO_OR_CRON.into(), BY_UNITSCOPE.into()];
+    if manager != Manager::System {
+        groups.push(by_manager(Manager::System));
+    }
+    let (shutdown, logout) = (message_id::SHUTDOWN, message_id::SESSION_STOP);
+    groups.push(format!("_UID=0 MESSAGE_ID={shutdown} MESSAGE_ID={logout}"));
+
+    // Ansible logs under the module's name as the playbook spells it. Where Python has systemd's
+    // bindings, it sets the field MODULE instead.
+    let mut by_ansible = vec!["_UID=0".to_owned()];
+    for collection in ["", "ansible.builtin.", "ansible.legacy."] {
+        let identifier = |module| format!("SYSLOG_IDENTIFIER=ansible-{collection}{module}");
+        by_ansible.extend(ANSIBLE_MODULES.map(identifier));
+    }
+    groups.extend([by_ansible.join(" "), "_UID=0 MODULE=basic.py".into()]);
+    groups.join(" + ")
 }
 
 fn since_option(micros: u64) -> String {

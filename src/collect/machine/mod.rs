@@ -11,5 +11,6 @@ pub mod identity;
 pub mod ipc;
 pub mod logins;
 mod operators_shell;
+pub mod package_logs;
 pub mod policy_rc;
 mod tmpfiles;

@@ -18,8 +18,11 @@ pub fn kernel_pid(id: ProcessId) -> Option<process::Pid> {
 pub fn is_alive(id: ProcessId) -> bool {
     match read_stat(id.pid) {
         Ok(stat) => stat.start_time == id.start_time && stat.kind == ProcessKind::Alive,
-        Err(_) => {
-            kernel_pid(id).is_some_and(|pid| process::test_kill_process(pid) != Err(Errno::SRCH))
-        }
+        Err(_) => is_pid_taken(id),
     }
+}
+
+/// Returns whether any process has this one's PID. That costs far less than [`is_alive`].
+pub fn is_pid_taken(id: ProcessId) -> bool {
+    kernel_pid(id).is_some_and(|pid| process::test_kill_process(pid) != Err(Errno::SRCH))
 }

@@ -13,11 +13,9 @@ use rustix::io::Errno;
 use super::proc_net;
 use super::sock_diag::{self, UnixPeers};
 use crate::collect::files::proc::{Namespace, host_namespace, namespace, open, try_namespace};
+use crate::host::FIRST_EPHEMERAL_PORT;
 use crate::host::{Listener, ReadError};
 use crate::text::{Text, io_error_text};
-
-/// The kernel gives a UDP client a port from this number up, so a lower port marks a server.
-const FIRST_EPHEMERAL_PORT: u16 = 32768;
 
 static HOST_NETWORK: LazyLock<Namespace> = LazyLock::new(|| host_namespace("net"));
 static OWN_NETWORK_INODE: LazyLock<Option<u64>> = LazyLock::new(|| namespace("/proc/self", "net"));

@@ -3,7 +3,7 @@
 //! service's cgroup, that is, to move them out before the service's stop kills them.
 //!
 //! That binary may since have been removed, or replaced by a build without the rescue command. A
-//! companion does not state a version, and a read-only check must not run a program to ask it. So
+//! read-only check must not run a program to ask it. So
 //! the binary is searched for the words of the rescue command, which every build that has the
 //! command contains.
 
@@ -12,7 +12,7 @@ use std::{fs, io};
 use crate::collect::blocking::{into_fact, read_one};
 use crate::collect::collector::Collector;
 use crate::collect::files::host_paths::{file_key, if_present, on_host, read_regular};
-use crate::host::protection::{RESCUE_COMMAND, companion_program};
+use crate::host::protection::{RESCUE_COMMAND, program_and_script};
 use crate::host::{Fact, UnitId};
 use crate::text::{Text, contains};
 
@@ -28,7 +28,8 @@ impl Collector {
             let program = unit
                 .stop_settings
                 .get()
-                .and_then(|settings| companion_program(&settings.exec_stop));
+                .and_then(|settings| program_and_script(&settings.exec_stop))
+                .map(|(program, _)| program);
             unit.can_rescue = match program {
                 Some(path) => into_fact(read_one("program", path, has_rescue_command)),
                 None => Fact::known(false),

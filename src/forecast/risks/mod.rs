@@ -12,6 +12,7 @@ mod context;
 mod direct_effects;
 mod directories;
 mod fuse;
+mod last_stop;
 mod new_run;
 mod pipes;
 pub mod risk;
@@ -32,6 +33,7 @@ use context::{RiskContext, RiskRule};
 use direct_effects::DirectEffects;
 use directories::{PrivateTmps, RuntimeDirectories};
 use fuse::Fuse;
+use last_stop::LastStop;
 use new_run::NewRun;
 use pipes::Pipes;
 use risk::Risk;
@@ -81,6 +83,7 @@ pub(super) fn find(
         &TtyVhangups::new(&context),
         &Fuse::new(&context),
         &pipes,
+        &LastStop::new(&context),
     ];
     if context.stopping.is_empty() && affected.direct_effects.is_empty() {
         // Nothing happens, so every process is clear without any reading.

@@ -65,6 +65,9 @@ pub enum Risk {
     InputEnds { writers: Vec<Pid> },
     /// The process writes to a pipe or socket, and each of its readers ends or is at risk.
     ReadersAtRisk { end: PipeEnd, readers: Vec<Pid> },
+    /// The process's program ended with the last stop of `unit`, at this time in microseconds since
+    /// the epoch, and no rule explains that.
+    EndedWithLastStop { unit: UnitId, at: u64 },
 }
 
 /// How the new run of a restarted service comes to an early end.

@@ -21,7 +21,7 @@ use crate::forecast::stop::StopCommand;
 use crate::host::{Exec, Pid, UnitId};
 use crate::impact::wording;
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{enable_linger, service_advice, unitscope};
+use crate::output::fixes::{enable_linger, service_advice, unitscope, unitscope_for_unit};
 use crate::query::Inquiry;
 use crate::text::{Text, words};
 
@@ -89,7 +89,8 @@ pub const STOP_COMMAND: Code = Code {
     severity: Severity::Warning,
     documentation: "The unit's ExecStop or ExecStopPost may kill a process, and so may an \
         ExecStartPre that runs `kill`, `pkill` or the like. Read that command. If it picks \
-        processes by name, moving them out of the unit does not protect them.",
+        processes by name, moving them out of the unit does not protect them. This is also \
+        reported for a program that ended with the unit's last stop, although no rule explains that.",
 };
 
 /// The finding for a process that loses its IPC objects when a unit stops.
@@ -137,7 +138,9 @@ enum Hazard {
 
 fn classify(risk: &Risk) -> Hazard {
     match risk {
-        Risk::StopCommands(..) | Risk::StartCommands(..) => Hazard::Always(STOP_COMMAND),
+        Risk::StopCommands(..) | Risk::StartCommands(..) | Risk::EndedWithLastStop { .. } => {
+            Hazard::Always(STOP_COMMAND)
+        }
         Risk::RuntimeDirectory { .. } | Risk::UserRuntimeDirectory(_) => {
             Hazard::Always(RUNTIME_DIRECTORY)
         }
@@ -247,6 +250,7 @@ pub fn code_if_unavoidable(inquiry: &Inquiry, pid: Pid, risk: &Risk) -> Option<C
         | Risk::NewRunEnds(..)
         | Risk::Ancestor { .. }
         | Risk::UnitMayStop(..)
+        | Risk::EndedWithLastStop { .. }
         | Risk::ReadersAtRisk { .. } => false,
     };
     if !is_unavoidable {
@@ -342,6 +346,9 @@ fn advice(inquiry: &Inquiry, code: Code, risks: &[(Pid, &Risk)], pids: &[Pid]) -
         "Set RuntimeDirectoryPreserve=yes in a drop-in and reload, or restart the process under a \
          unit of its own."
             .into()
+    } else if let Risk::EndedWithLastStop { unit, .. } = first_risk {
+        let why = words::shell_line(&unitscope_for_unit(inquiry.host, "why", unit));
+        format!("Find out what the unit does when it stops. `{why}` shows that stop.")
     } else if code == STOP_COMMAND {
         "Read that command. If it picks processes by name or by PID file, a move does not protect \
          them."

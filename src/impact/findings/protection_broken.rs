@@ -5,9 +5,10 @@
 //! the service. That *rescues* the service's *orphans*, the processes in its cgroup that no longer
 //! descend from its main process, by moving them into scopes of their own.
 
-use crate::host::{Edge, UnitFiles, UnitId, outlasts_reboot};
+use crate::host::{Edge, ServiceType, UnitFiles, UnitId, outlasts_reboot};
+use crate::impact::victims;
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{service_advice, unitscope_for_unit};
+use crate::output::fixes::{service_advice, unitscope, unitscope_for_unit};
 use crate::query::protection::{self, Protection, ProtectionFlaw};
 use crate::query::{Inquiry, orphans};
 use crate::text::{Text, shell_word};
@@ -19,8 +20,8 @@ pub const PROTECTION_BROKEN: Code = Code {
     label: Some("unprotected"),
     severity: Severity::Warning,
     documentation: "`unitscope protect` was run for this service, so that its detached processes \
-        are moved to safety before each stop. But the next stop would move nothing, or would be \
-        the last stop that does. Mend the flaw that the message names, usually by running \
+        are moved to safety. But the next stop would move nothing, or would be the last stop \
+        that does, or the service that moves them before a crash is not running. Mend the flaw that the message names, usually by running \
         `unitscope protect` again. `check` reports this too.",
 };
 
@@ -31,20 +32,31 @@ pub fn check(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
     if !inquiry.is_running(unit) {
         return None;
     }
-    match protection::protection(inquiry, unit) {
-        Protection::Broken(flaw) => Some(finding_for_flaw(inquiry, unit, &flaw)),
-        Protection::Works => {
-            if inquiry.dependencies(unit)?.has(Edge::Wants, &companion) {
-                return None;
-            }
-            let message = format!(
-                "The protection of {unit} ends with its next stop: nothing starts {companion} \
-                 again."
-            );
-            Some(fix_by_protecting(inquiry, Finding::new(PROTECTION_BROKEN, unit, message), unit))
-        }
-        Protection::Absent | Protection::Unknown => None,
+    // `protect --all` gives a companion to every service, and most have nothing to rescue.
+    let is_for_all = protection::is_transient(inquiry, &companion);
+    if is_for_all && victims::worth_saving(inquiry, unit).is_empty() {
+        return None;
     }
+    let message = match protection::protection(inquiry, unit) {
+        Protection::Broken(flaw) => return Some(finding_for_flaw(inquiry, unit, &flaw)),
+        Protection::Absent | Protection::Unknown => return None,
+        Protection::Works
+            if protection::relies_on_mover(inquiry, &companion)
+                && !protection::is_mover_running(inquiry) =>
+        {
+            let mover = UnitId::mover();
+            format!("The protection of {unit} does not cover a crash: {mover} is not running.")
+        }
+        Protection::Works
+            if is_for_all || inquiry.dependencies(unit)?.has(Edge::Wants, &companion) =>
+        {
+            return None;
+        }
+        Protection::Works => format!(
+            "The protection of {unit} ends with its next stop: nothing starts {companion} again."
+        ),
+    };
+    Some(fix_by_protecting(inquiry, Finding::new(PROTECTION_BROKEN, unit, message), unit))
 }
 
 /// Returns the finding for a flaw in the unit's protection.
@@ -53,7 +65,8 @@ pub fn finding_for_flaw(inquiry: &Inquiry, unit: &UnitId, flaw: &ProtectionFlaw)
         format!("{unit} is protected, but no orphan would be rescued: {}.", describe_flaw(flaw));
     let finding = Finding::new(PROTECTION_BROKEN, unit, message);
     match flaw {
-        // Protecting the unit again would cure neither of these two flaws.
+        // Protecting the unit again would cure none of these three flaws.
+        ProtectionFlaw::RunIsFull => finding.advice("Free some space in /run."),
         ProtectionFlaw::Filtered(_) => {
             let first_step = orphans::orphan_and_leftover_roots(inquiry, unit)
                 .iter()
@@ -78,6 +91,9 @@ pub fn describe_flaw(flaw: &ProtectionFlaw) -> String {
             format!("a user other than root could replace what is in {path}")
         }
         ProtectionFlaw::NoRescuer(path) => format!("{path} is not a unitscope that can rescue"),
+        ProtectionFlaw::RunIsFull => {
+            "/run is full, and systemd needs room there for a scope".into()
+        }
         ProtectionFlaw::Filtered(holder) => {
             format!("a move would lift them out of the network and device filters of {holder}")
         }
@@ -106,13 +122,28 @@ pub(super) fn protect_command(inquiry: &Inquiry, unit: &UnitId) -> Option<Vec<Te
     if !can_have_companion || inquiry.ignoring_gaps(|| is_protection_refused(inquiry, unit)) {
         return None;
     }
+    if inquiry.ignoring_gaps(|| protection::covers_all_services(inquiry))
+        && unit.companion().is_some_and(|it| protection::is_transient(inquiry, &it))
+    {
+        return Some(unitscope(inquiry.host, "protect", ["--all"]));
+    }
     Some(unitscope_for_unit(inquiry.host, "protect", unit))
 }
 
-/// Returns whether the unit is transient, or a companion could not rely on the running unitscope.
+/// Returns whether the service is a oneshot whose every run ends by itself. No stop comes then, and
+/// the mover may be too late.
+pub fn ends_without_stop(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    inquiry.stop_settings(unit).is_some_and(|settings| {
+        settings.service_type == Some(ServiceType::Oneshot) && !settings.remain_after_exit
+    })
+}
+
+/// Returns whether the unit is transient or a oneshot, or a companion could not rely on the running
+/// unitscope.
 fn is_protection_refused(inquiry: &Inquiry, unit: &UnitId) -> bool {
     let binary = inquiry.host.machine.own_pid.and_then(|pid| inquiry.executable(pid));
     inquiry.files(unit).is_some_and(UnitFiles::is_transient)
+        || ends_without_stop(inquiry, unit)
         || binary.is_some_and(|binary| describe_program_flaw(inquiry, &binary.path).is_some())
 }
 

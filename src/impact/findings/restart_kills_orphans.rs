@@ -84,7 +84,7 @@ fn with_advice_on_unit(inquiry: &Inquiry, unit: &UnitId, finding: Finding) -> Fi
         // The unit is protected already, and `protection-broken` reports any flaw in that.
         Some(_) if protection::existing_companion(inquiry, unit).is_some() => finding,
         Some(protect) => finding.advice(format!(
-            "With `{}`, every stop moves the orphans out first. KillMode=process would also spare \
+            "With `{}`, orphans are moved out before any stop or crash. KillMode=process would also spare \
              them, at a cost: every restart then leaves old workers behind.",
             words::shell_line(&protect)
         )),

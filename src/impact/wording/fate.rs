@@ -13,6 +13,7 @@ use crate::forecast::fate::{CauseOfDeath, Fate, ProcessOutcome, WhySpared, WhyUn
 use crate::forecast::risks::risk::{Risk, RunEnd};
 use crate::forecast::stop::{EndedBy, StopCommand};
 use crate::host::{Exec, Host, KillMode, Pid, PipeEnd, Signal, UnitId};
+use crate::text::time;
 
 /// Says why a process has its fate, as in "it ignores SIGTERM, so it gets SIGKILL".
 pub fn describe_fate(host: &Host, outcome: &ProcessOutcome) -> String {
@@ -88,6 +89,7 @@ fn risk_code(risk: &Risk) -> &'static str {
         Risk::BrokenPipe { .. } => "broken-pipe",
         Risk::InputEnds { .. } => "input-ends",
         Risk::ReadersAtRisk { .. } => "reader-at-risk",
+        Risk::EndedWithLastStop { .. } => "last-stop",
     }
 }
 
@@ -219,6 +221,10 @@ pub fn describe_risk(host: &Host, risk: &Risk) -> String {
         Risk::BrokenPipe { end, readers, is_fatal, store } => {
             describe_broken_pipe(host, end, readers, store.as_ref(), *is_fatal)
         }
+        Risk::EndedWithLastStop { unit, at } => format!(
+            "its program ended with the last stop of {unit}, {}",
+            time::describe_past(*at, host.clock.real)
+        ),
         Risk::InputEnds { writers } => format!(
             "it is reading a pipe from {}, and will see the end of its input",
             host.labels(writers)

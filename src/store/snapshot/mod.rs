@@ -6,10 +6,10 @@
 //! into their stored forms and back. A file can hold anything, so after a load `repair` restores
 //! the invariants of a live host.
 
-mod convert;
+pub(super) mod convert;
 mod records;
 mod repair;
-mod v1;
+pub(super) mod v1;
 mod words;
 
 use std::fs::{self, File};

@@ -28,6 +28,7 @@
 //! | `Vec<(K, V)>`   | A map, or a list of pairs                                                  |
 //! | `StoredFact<T>` | A `Fact`, as `{"known": T}` or `{"failed": "reason"}`                      |
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::convert::{LoadError, StoredFact, StoredForm};
@@ -88,6 +89,7 @@ records! {
         "acl_groups" acl_groups: Vec<(u32, u32)>,
         "is_on_read_only_mount" is_on_read_only_mount: bool,
         "is_on_noexec_mount" is_on_noexec_mount: bool,
+        "is_on_full_mount" is_on_full_mount: bool | empty,
     }
 
     // Logins and logind's settings
@@ -137,6 +139,25 @@ records! {
         "unit" unit: String,
         "unit_started_at" unit_started_at: u64,
         "cgroups" cgroups: Bytes,
+    }
+
+    // Lost daemons. `store::losses` keeps its own file in this form too.
+    Loss {
+        "at" at: u64,
+        "unit" unit: String,
+        "occasion" occasion: String,
+        "home" home: String,
+        "was_main" was_main: bool,
+        "pid" pid: u32,
+        "comm" comm: Bytes,
+        "name" name: Bytes,
+        "arguments" arguments: Vec<Bytes>,
+        "uid" uid: Option<u32>,
+        "ports" ports: Vec<u16>,
+        "start_again_argv" start_again_argv: Vec<Bytes>,
+        "caveat" caveat: Option<Bytes>,
+        "is_missing" is_missing: bool,
+        "is_unexplained" is_unexplained: bool,
     }
 
     // Units: their state, settings and history
@@ -573,6 +594,8 @@ pub struct Snapshot {
     ipc_owners: StoredFact<Vec<(u32, Bytes)>>,
     #[serde(rename = "default_limits", default = "StoredFact::default")]
     default_limits: StoredFact<Vec<(Bytes, Bytes)>>,
+    #[serde(rename = "losses", default, skip_serializing_if = "StoredFact::is_absent")]
+    losses: StoredFact<Vec<Loss>>,
     /// The one excerpt of the journal that stands in for every topic.
     #[serde(rename = "journal", default = "StoredFact::default")]
     journal: StoredFact<JournalExcerpt>,
@@ -600,6 +623,7 @@ impl StoredForm<host::Host> for Snapshot {
             boots: StoredForm::store(&host.boots),
             ipc_owners: StoredForm::store(&host.ipc_owners),
             default_limits: StoredForm::store(&host.default_limits),
+            losses: StoredForm::store(&host.losses),
             files: StoredForm::store(&host.files),
             rescues: host.known_rescues().map(StoredForm::store).collect(),
             failed_rescues: StoredForm::store(&failed_rescues(host)),
@@ -633,6 +657,8 @@ impl StoredForm<host::Host> for Snapshot {
             boots: self.boots.load()?,
             ipc_owners: self.ipc_owners.load()?,
             default_limits: self.default_limits.load()?,
+            losses: self.losses.load()?,
+            package_changes: BTreeMap::new(),
             files: self.files.load()?,
             rescues: join_rescues(self.rescues.load()?, self.failed_rescues.load()?),
             policy_forbids_starts: self.policy_forbids_starts.load()?,

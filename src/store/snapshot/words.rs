@@ -40,6 +40,11 @@ macro_rules! words {
 }
 
 words! {
+    LossOccasion {
+        "job" Job,
+        "crash" Crash,
+        "shutdown" Shutdown,
+    }
     CgroupLayout {
         "v2" Unified,
         "hybrid" Hybrid,

@@ -7,7 +7,6 @@
 //! rescue, puts processes into a new scope, so that their old unit's stop spares them. A drain is a
 //! helper process that reads a pipe in place of a reader that has died.
 
-use crate::actions::common::targets::Target;
 use crate::actions::job::batch::plan::BatchRequest;
 use crate::actions::plan::Request;
 use crate::actions::promote::options::PromoteOptions;
@@ -17,6 +16,7 @@ use crate::host::{Pid, State, UnitId};
 use crate::impact::findings::restart_kills_orphans::RESTART_KILLS_ORPHANS;
 use crate::impact::selection::UnitSelection;
 use crate::output::doc::Tone;
+use crate::query::targets::Target;
 use crate::tui::event::Effect;
 use crate::tui::keys::Intent;
 use crate::tui::state::app::{App, Pane};
@@ -118,9 +118,9 @@ fn protect_request(app: &App) -> Result<Request, Notice> {
     let companion_state =
         unit.companion().and_then(|companion| app.model.host.unit(&companion)?.state.get());
     if companion_state.is_some_and(State::exists) {
-        Ok(Request::Unprotect { unit })
+        Ok(Request::Unprotect { unit: Some(unit) })
     } else {
-        Ok(Request::Protect { unit })
+        Ok(Request::Protect { unit: Some(unit) })
     }
 }
 

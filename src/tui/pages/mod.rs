@@ -10,13 +10,13 @@ mod slices;
 
 use super::model::focus::{Focus, Page};
 use super::model::overview::Overview;
-use crate::actions::promote::service_file::service_file;
 use crate::host::{Manager, UnitId};
 use crate::impact::job::Forecast;
 use crate::impact::reboot::RebootForecast;
 use crate::impact::report::{forecast, reboot};
 use crate::output::doc::{Doc, Tone, line, plain};
 use crate::query::Inquiry;
+use crate::service_file::service_file;
 use crate::tree::{process_details, unit_files};
 use crate::why;
 use crate::why::events::{self, WhyQuery};

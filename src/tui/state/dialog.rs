@@ -15,10 +15,10 @@ use std::time::Instant;
 use super::log_view::LogView;
 use super::promote_form::PromoteForm;
 use crate::actions::Interrupts;
-use crate::actions::common::targets::Target;
 use crate::actions::plan::Request;
 use crate::host::Signal;
 use crate::output::doc::Doc;
+use crate::query::targets::Target;
 use crate::tui::model::focus::Page;
 use crate::tui::model::proposal::Proposal;
 

@@ -11,8 +11,8 @@ use super::app::{App, FindingKey, Pane};
 use super::member_row::MemberRow;
 use super::member_tree;
 use super::search::Search;
-use crate::actions::common::targets::Target;
 use crate::host::{Pid, UnitId};
+use crate::query::targets::Target;
 use crate::tui::model::overview::UnitRow;
 use crate::tui::model::sorting::Sorting;
 

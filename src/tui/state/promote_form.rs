@@ -1,9 +1,9 @@
 //! The form in which the operator types the options of `promote`, such as the service's name and
 //! its command.
 
-use crate::actions::common::targets::Target;
 use crate::actions::plan::Request;
 use crate::actions::promote::options::PromoteOptions;
+use crate::query::targets::Target;
 use crate::query::{ErrorCode, Refusal};
 use crate::text::{Text, words};
 

@@ -1,4 +1,4 @@
-//! Finds, for `unitscope watch`, the command that asked for a job while that command still runs.
+//! Decides, for `unitscope watch`, which of the running commands asked for a job.
 //!
 //! systemd does not say who asks for a job. But a *client*, such as `systemctl`, waits until its
 //! job has ended, so it can be found in /proc when systemd announces the job. The result is a
@@ -6,11 +6,11 @@
 
 use std::time::Duration;
 
-use crate::collect::{Collector, ProcessSample, read_clock};
+use crate::collect::ProcessSample;
 use crate::host::program::{ProgramSource, program_source};
 use crate::host::{Host, UnitId};
 use crate::query::Inquiry;
-use crate::query::requests::{JobRequest, Verb, is_systemd_client};
+use crate::query::requests::{JobRequest, Verb};
 use crate::store::journal_record::Requester;
 use crate::text::{Text, escape_invalid_utf8, words};
 use crate::why::dependency_chain;
@@ -28,16 +28,22 @@ const ANCESTOR_COMMAND_LIMIT: usize = 300;
 pub struct Client {
     request: JobRequest,
     requester: Requester,
+    /// The user whose manager the command reaches with `--user`, or `None` if it can reach any.
+    manager_uid: Option<u32>,
     age: Duration,
 }
 
 impl Client {
     /// Describes a process from its lineage, which is the process followed by its ancestors.
     /// Returns `None` if the process makes no request, or is not a genuine client.
-    fn from_lineage(host: &Host, lineage: &[ProcessSample], time_since_boot: u64) -> Option<Self> {
+    pub fn from_lineage(
+        host: &Host,
+        lineage: &[ProcessSample],
+        time_since_boot: u64,
+    ) -> Option<Self> {
         let (process, ancestors) = lineage.split_first()?;
         // Any user can give a program the name systemctl, so the executable has to belong to root.
-        if !process.has_trusted_executable {
+        if !process.has_trusted_executable || process.is_in_container {
             return None;
         }
         let args: Vec<_> = process.command.args().map(escape_invalid_utf8).collect();
@@ -59,66 +65,77 @@ impl Client {
             command: command_line(process),
             unit: Some(process.unit.name().into()),
             timer: None,
+            package: None,
             ancestors: ancestors.collect(),
             // polkit may have refused an ordinary user's request to the system's manager.
             is_certain: process.real_uid == 0 || request.is_for_user_manager,
         };
         let age = time_since_boot.saturating_sub(host.started_at(&process.stat));
-        Some(Self { request, requester, age: Duration::from_micros(age) })
+        let can_choose_user = process.real_uid == 0 && process.stat.name.as_str() == "unitscope";
+        let manager_uid = Some(process.real_uid).filter(|_| !can_choose_user);
+        Some(Self { request, requester, manager_uid, age: Duration::from_micros(age) })
     }
 
     fn is_fresh(&self) -> bool {
         self.age < FRESH_AGE
     }
 
-    /// Returns whether the client asks for a stop or a restart of one of these units.
-    fn stops_any(&self, inquiry: &Inquiry, units: &[&UnitId]) -> bool {
-        matches!(self.request.verb, Verb::Stop | Verb::Restart) && self.names_any(inquiry, units)
+    fn can_reach(&self, unit: &UnitId) -> bool {
+        unit.manager.uid().zip(self.manager_uid).is_none_or(|(owner, uid)| owner == uid)
     }
 
-    /// Returns whether the client asks for a start or a restart of one of these units.
-    fn starts_any(&self, inquiry: &Inquiry, units: &[&UnitId]) -> bool {
-        matches!(self.request.verb, Verb::Start | Verb::Restart) && self.names_any(inquiry, units)
-    }
-
-    fn names_any(&self, inquiry: &Inquiry, units: &[&UnitId]) -> bool {
-        units.iter().any(|unit| self.request.names_unit(inquiry, unit))
+    /// Returns whether the client asks for one of `verbs` on one of these units.
+    fn asks(&self, inquiry: &Inquiry, verbs: &[Verb], units: &[&UnitId]) -> bool {
+        verbs.contains(&self.request.verb)
+            && units
+                .iter()
+                .any(|unit| self.can_reach(unit) && self.request.names_unit(inquiry, unit))
     }
 }
 
-/// Returns the clients that are running now.
-pub fn scan(collector: &Collector) -> Vec<Client> {
-    let time_since_boot = read_clock().boot;
-    let lineages = collector.sample_with_ancestors(is_systemd_client);
-    lineages
-        .iter()
-        .filter_map(|lineage| Client::from_lineage(&collector.host, lineage, time_since_boot))
-        .collect()
+/// Returns who asked for a job that stops the unit. A client that names the unit itself is
+/// preferred to one whose request reaches the unit through dependencies, and that to one which
+/// names no unit.
+pub fn find_for_stop(inquiry: &Inquiry, unit: &UnitId, clients: &[Client]) -> Option<Requester> {
+    const STOPS: [Verb; 2] = [Verb::Stop, Verb::Restart];
+    find_naming(inquiry, &STOPS, unit, clients)
+        .or_else(|| {
+            let causes = dependency_chain::possible_causes(inquiry, unit);
+            choose(clients, |client| {
+                client.is_fresh()
+                    && (client.asks(inquiry, &STOPS, &causes.by_stop)
+                        || client.asks(inquiry, &[Verb::Start, Verb::Restart], &causes.by_start))
+            })
+        })
+        .or_else(|| {
+            choose(clients, |client| {
+                client.is_fresh()
+                    && client.can_reach(unit)
+                    && client.request.unnamed_effect_on(unit).is_some()
+            })
+        })
 }
 
-/// Returns who asked for the unit's new job. A client that names the unit itself is preferred to
-/// one whose request reaches the unit through dependencies. Among several matches, the youngest
-/// wins.
-pub fn find_requester(inquiry: &Inquiry, unit: &UnitId, clients: &[Client]) -> Option<Requester> {
-    if clients.is_empty() {
-        return None;
-    }
-    let mut matching: Vec<&Client> =
-        clients.iter().filter(|client| client.stops_any(inquiry, &[unit])).collect();
-    if matching.is_empty() {
-        let causes = dependency_chain::possible_causes(inquiry, unit);
-        matching.extend(clients.iter().filter(|client| {
-            client.is_fresh()
-                && (client.stops_any(inquiry, &causes.by_stop)
-                    || client.starts_any(inquiry, &causes.by_start))
-        }));
-    }
+/// Returns who asked for one of `verbs`, and named the unit.
+pub fn find_naming(
+    inquiry: &Inquiry,
+    verbs: &[Verb],
+    unit: &UnitId,
+    clients: &[Client],
+) -> Option<Requester> {
+    choose(clients, |client| client.asks(inquiry, verbs, &[unit]))
+}
 
-    let youngest = matching.iter().min_by_key(|client| client.age)?;
+/// Returns the requester among the matching clients: the youngest of those that need nobody's
+/// permission, or else the youngest.
+fn choose(clients: &[Client], is_match: impl Fn(&Client) -> bool) -> Option<Requester> {
+    let matching: Vec<&Client> = clients.iter().filter(|client| is_match(client)).collect();
+    let best =
+        matching.iter().min_by_key(|it| (!it.is_fresh(), !it.requester.is_certain, it.age))?;
     let fresh_count = matching.iter().filter(|client| client.is_fresh()).count();
     Some(Requester {
-        is_certain: youngest.requester.is_certain && youngest.is_fresh() && fresh_count == 1,
-        ..youngest.requester.clone()
+        is_certain: best.requester.is_certain && best.is_fresh() && fresh_count == 1,
+        ..best.requester.clone()
     })
 }
 

@@ -1,117 +1,100 @@
-//! Writes the journal entry with which `unitscope watch` reports the end of a unit's run.
+//! Writes the journal entries of `unitscope watch`, chiefly those about the end of a unit's run.
 //!
-//! The entry has a message for people and a JSON record for `unitscope why`. An argument can be a
+//! An entry has a message for people and a JSON record for `unitscope why`. An argument can be a
 //! password, so neither holds a command's arguments. Those go to a store that only root can read.
-//!
-//! A *stray* is an orphan, which no longer descends from its service's main process, or a leftover,
-//! which remains from an earlier run. The entry's message calls both kinds orphans.
 
-use std::time::Instant;
-
-use super::known_processes::EndedRun;
-use super::rate_limit::{EntrySummary, RateLimit};
-use crate::collect::liveness::is_alive;
-use crate::collect::read_clock;
-use crate::host::{Host, UnitId};
+use super::report::RunReport;
+use crate::host::{UnitId, UnitKind};
 use crate::store::journal_record::{JournalRecord, ProcessRecord, Requester};
 use crate::store::{command_lines, journal, own_entry};
 use crate::text::{io_error_text, words};
 use crate::why::manager_message::CommandExit;
 use crate::why::runs::RunEnding;
-use crate::why::{SECOND, wording};
+use crate::why::wording;
 
-/// The most bytes of processes in one record. One datagram holds this much beside the message.
-const RECORD_LIMIT: usize = 150_000;
+/// The most bytes of processes in one entry. One datagram holds this much beside the message.
+const RECORD_LIMIT: usize = 100_000;
+/// The most entries for the end of one run. The record counts the processes that do not fit.
+const ENTRY_LIMIT: usize = 30;
 /// The most characters in an entry's message.
 const MESSAGE_LIMIT: usize = 8000;
-/// A stray counts as a daemon once it is this old, in microseconds. The loss of a daemon is exempt
-/// from the rate limit, and its command line is among the last to be pruned.
-const DAEMON_AGE: u64 = 5 * SECOND;
 
-/// All that `watch` has learnt about the end of one run.
-pub struct RunReport {
-    pub run: EndedRun,
-    /// When the main process exited, or else when the end was noticed, in microseconds since the
-    /// epoch.
-    pub ended_at: u64,
-    /// How the main process ended: `(true, signal)` if it was killed, and else `(false, status)`.
-    pub main_exit: Option<(bool, i32)>,
-    /// Whether a job was queued for the unit while the main process was still running.
-    pub had_job: bool,
-    /// The user and the command that asked for that job, if the command was seen.
-    pub requester: Option<Requester>,
-}
-
-/// Writes the entry for a run, unless the run's end is routine or the rate limit forbids it.
-/// `print` gets the message for the operator.
-pub fn write(
-    host: &Host,
-    report: &RunReport,
-    rate_limit: &mut RateLimit,
-    now: Instant,
-    print: &dyn Fn(&str),
-) {
-    let run = &report.run;
-    let time_since_boot = read_clock().boot;
-    let lost_processes: Vec<&ProcessRecord> =
-        run.processes.iter().filter(|process| !is_alive(process.id())).collect();
-    let has_lost_daemon = lost_processes.iter().any(|process| {
-        let started_at = process.start_time.saturating_mul(host.micros_per_tick());
-        process.is_orphan_or_leftover && time_since_boot.saturating_sub(started_at) >= DAEMON_AGE
-    });
-    let record = build_record(report, &lost_processes);
-
-    // Oneshot services and login sessions end all the time, and that alone is not worth an entry.
-    let has_lost_stray = record.ended.iter().any(|process| process.is_orphan_or_leftover);
-    if !run.is_long_running_service && record.requester.is_none() && !has_lost_stray {
-        return;
+/// Writes the entries for the end of a run. With `has_loss`, their command lines are among the last
+/// to be pruned. `print` gets the message for the operator.
+pub fn write_end(report: &RunReport, has_loss: bool, print: &dyn Fn(&str)) {
+    let processes = report.foreign.iter().chain(&report.run.processes);
+    let mut parts = split_by_size(processes.map(|process| process.record.clone()));
+    let dropped = parts.split_off(parts.len().min(ENTRY_LIMIT));
+    let omitted_count = report.run.left_out.len() + dropped.iter().map(Vec::len).sum::<usize>();
+    for ended in parts {
+        let record = JournalRecord {
+            ended_at: Some(report.ended_at()),
+            requester: report.requester.clone(),
+            main_exit: report.main_exit.map(|exit| (exit.was_killed, exit.status)),
+            had_job: report.had_job(),
+            was_restarted: report.is_restarted,
+            is_shutdown: report.is_shutdown,
+            rescued: Vec::new(),
+            ended,
+            omitted_count,
+        };
+        let message = end_message(&report.unit, &record.without_arguments());
+        let reference = store(&record, has_loss);
+        let fields = own_entry::watch_fields(false, &message, &report.unit, &record, reference);
+        send(&message, &fields, print);
     }
-    let summary = EntrySummary { had_job: report.had_job, has_lost_daemon };
-    let Some(held_back_count) = rate_limit.admit(&run.unit, summary, now) else {
-        return;
-    };
-
-    let message = message(report, &record.without_arguments(), held_back_count);
-    // The entry is still worth sending if the whole record cannot be stored.
-    let stored = command_lines::save(&[record.to_json()], has_lost_daemon);
-    let reference = stored
-        .ok()
-        .and_then(|mut references| references.pop())
-        .unwrap_or_else(|| command_lines::NOT_STORED.into());
-    send(&message, &run.unit, &record, reference, print);
 }
 
-/// Returns the record for a run, with as many of its lost processes as fit.
-fn build_record(report: &RunReport, lost_processes: &[&ProcessRecord]) -> JournalRecord {
-    let mut record = JournalRecord {
-        ended_at: Some(report.ended_at),
-        requester: report.requester.clone(),
-        main_exit: report.main_exit,
+/// Writes the entry that says who started a unit again. `started_at` is in microseconds since the
+/// epoch.
+pub fn write_start(unit: &UnitId, started_at: u64, requester: Requester, print: &dyn Fn(&str)) {
+    let record = JournalRecord {
+        ended_at: Some(started_at),
+        requester: Some(requester),
         ..JournalRecord::default()
     };
-    let mut free_bytes = RECORD_LIMIT;
-    for &process in lost_processes {
-        let size = serde_json::to_string(process).map_or(0, |json| json.len());
-        if size <= free_bytes {
-            free_bytes -= size;
-            record.ended.push(process.clone());
-        } else {
-            record.omitted_count += 1;
-        }
-    }
-    record
+    let cause = describe_request(&record.without_arguments()).unwrap_or_default();
+    let message = format!("{unit} was started again: {cause}.");
+    let fields = own_entry::watch_fields(true, &message, unit, &record, store(&record, false));
+    send(&message, &fields, print);
 }
 
-/// Sends the entry to the journal and prints its message. `reference` leads to the whole record in
-/// the store of command lines.
-fn send(
-    message: &str,
-    unit: &UnitId,
-    record: &JournalRecord,
-    reference: String,
-    print: &dyn Fn(&str),
-) {
-    match journal::send(&own_entry::run_ended_fields(message, unit, record, reference)) {
+/// Writes the entry that counts the ends which the rate limit has held back.
+pub fn write_held_back(unit_name: &str, count: usize, print: &dyn Fn(&str)) {
+    let message = format!(
+        "Runs of {unit_name} ended too often, so {count} of those ends were not recorded. None of \
+         them took a daemon along."
+    );
+    send(&message, &[("MESSAGE", message.clone())], print);
+}
+
+/// Splits the processes into lists that each fit in one entry. There is always at least one list.
+fn split_by_size(processes: impl Iterator<Item = ProcessRecord>) -> Vec<Vec<ProcessRecord>> {
+    let (mut parts, mut current) = (Vec::new(), Vec::new());
+    let mut size_so_far = 0;
+    for process in processes {
+        let size = serde_json::to_string(&process).map_or(0, |json| json.len());
+        if size_so_far + size > RECORD_LIMIT && !current.is_empty() {
+            parts.push(std::mem::take(&mut current));
+            size_so_far = 0;
+        }
+        size_so_far += size;
+        current.push(process);
+    }
+    parts.push(current);
+    parts
+}
+
+/// Puts the whole record in the store of command lines, and returns the reference to it. An entry
+/// is still worth sending if that fails.
+fn store(record: &JournalRecord, has_loss: bool) -> String {
+    let references = command_lines::save(&[record.to_json()], has_loss).ok();
+    references.and_then(|mut it| it.pop()).unwrap_or_else(|| command_lines::NOT_STORED.into())
+}
+
+/// Sends an entry to the journal and prints its message.
+fn send(message: &str, fields: &[(&str, String)], print: &dyn Fn(&str)) {
+    match journal::send(fields) {
         // Under systemd the output goes to the journal too, which would have the message twice.
         Ok(()) if std::env::var_os("JOURNAL_STREAM").is_some() => {}
         Ok(()) => print(message),
@@ -119,38 +102,32 @@ fn send(
     }
 }
 
-/// Returns the entry's message. `record` must be without arguments, since the message quotes it.
-fn message(report: &RunReport, record: &JournalRecord, held_back_count: usize) -> String {
-    let cause = match &record.requester {
-        Some(requester) => {
-            let ancestors: Vec<String> = requester
-                .ancestors
-                .iter()
-                .map(|(name, pid, _)| format!(", run by {name} ({pid})"))
-                .collect();
-            format!("asked by {}{}", wording::describe_requester(requester), ancestors.concat())
-        }
-        None if report.had_job => "whoever asked was not seen".into(),
-        None => {
-            let exit = record
-                .main_exit
-                .map(|(was_killed, status)| CommandExit::main_process(was_killed, status));
+fn describe_request(record: &JournalRecord) -> Option<String> {
+    let requester = record.requester.as_ref()?;
+    let mut parts = vec![format!("asked by {}", wording::describe_requester(requester))];
+    parts.extend(requester.ancestors.iter().map(|(name, pid, _)| format!("run by {name} ({pid})")));
+    Some(parts.join(", "))
+}
+
+/// Returns an entry's message. `record` must be without arguments, since the message quotes it.
+fn end_message(unit: &UnitId, record: &JournalRecord) -> String {
+    let cause = describe_request(record).unwrap_or_else(|| match record.main_exit {
+        _ if record.is_shutdown => "the host is shutting down".into(),
+        _ if record.had_job => "whoever asked was not seen".into(),
+        Some((was_killed, status)) => {
+            let exit = Some(CommandExit::main_process(was_killed, status));
             wording::describe_ending(&RunEnding { exit, ..RunEnding::default() })
         }
+        None => "its processes have exited".into(),
+    });
+    let is_listed =
+        |process: &&ProcessRecord| process.was_taken_along() || unit.kind() == UnitKind::Scope;
+    let lost: Vec<String> =
+        record.ended.iter().filter(is_listed).map(wording::describe_process).collect();
+    let losses = match (lost.is_empty(), record.omitted_count) {
+        (true, 0) => "No other daemon was seen to end".into(),
+        (_, 0) => format!("Lost: {}", lost.join("; ")),
+        (_, count) => format!("Lost, besides {count} more: {}", lost.join("; ")),
     };
-
-    let orphans = record.ended.iter().filter(|process| process.is_orphan_or_leftover);
-    let orphans: Vec<String> = orphans.map(wording::describe_process).collect();
-    let losses = if orphans.is_empty() {
-        "No orphan was lost".into()
-    } else {
-        format!("Lost: {}", orphans.join("; "))
-    };
-
-    let held_back = match held_back_count {
-        0 => String::new(),
-        count => format!(" {count} earlier ends came too fast to be recorded."),
-    };
-    let unit = &report.run.unit;
-    words::truncate(&format!("A run of {unit} ended: {cause}. {losses}.{held_back}"), MESSAGE_LIMIT)
+    words::truncate(&format!("A run of {unit} ended: {cause}. {losses}."), MESSAGE_LIMIT)
 }

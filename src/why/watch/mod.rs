@@ -5,54 +5,73 @@
 //! ends. It changes no unit and no process. An *orphan* is a process in a service's cgroup that no
 //! longer descends from the main process, such as a daemon started with nohup.
 //!
-//! This file has the main loop, which drives the `recorder`. The recorder gets each unit's main
-//! process and orphans from `known_processes`, and the command behind a job from `clients`. `entry`
-//! writes the result, unless `rate_limit` holds the entry back.
+//! This file has the main loop, which drives the `recorder`. The recorder gets each unit's daemons
+//! from `known_runs` and `known_process`. `sightings` catches the command behind a job, and
+//! `clients` matches it to a unit. Each run that ends becomes a `report`, to which `taken_along`
+//! adds the daemons of other units. `entry` writes the report to the journal unless `rate_limit`
+//! holds it back, and `losses` keeps the list that `check` and the forecast read.
 
 mod clients;
 mod entry;
-mod known_processes;
+mod known_process;
+mod known_runs;
+mod losses;
 mod rate_limit;
 mod recorder;
+mod report;
+mod sightings;
+mod taken_along;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::collect::Collector;
 use crate::host::Manager;
 use crate::query::{ErrorCode, Refusal};
 use crate::store::command_lines;
+use crate::systemd::notify;
 use recorder::Recorder;
 
 /// The time between two polls of /proc. An orphan that has lived for 5 s must be known, and a poll
 /// can take a while.
 const POLL_INTERVAL: Duration = Duration::from_secs(3);
+/// The time between two tests of whether the daemons still run. systemd announces only the exit of
+/// a main process, and the time of any other exit decides whether a job is blamed for it.
+const LIVENESS_INTERVAL: Duration = Duration::from_millis(250);
 /// The command lines that `watch` stores on disk are pruned once in this many polls, which is once
 /// an hour. They have to expire even while no new command lines are stored.
 const POLLS_PER_PRUNE: u32 = 1200;
 /// How long after a manager's D-Bus signal the units are listed. A restart causes a burst of
 /// signals, and one listing serves the whole burst.
 const LISTING_DELAY: Duration = Duration::from_millis(100);
+/// How long the recorder, once it is told to stop, waits for the stops that are under way.
+const STOP_GRACE: Duration = Duration::from_secs(3);
 
-/// Records until the running unitscope process is killed. Returns only if recording cannot begin,
-/// with the error that says why. `print` gets each line for the operator.
-pub fn run(print: &dyn Fn(&str)) -> Refusal {
-    let mut recorder = match connect() {
-        Ok(collector) => Recorder::new(collector),
-        Err(refusal) => return refusal,
-    };
+/// Records until SIGTERM or SIGINT, and then writes what it has seen. Fails only if recording
+/// cannot begin. `print` gets each line for the operator.
+pub fn run(print: &dyn Fn(&str)) -> Result<(), Refusal> {
+    let is_told_to_stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGTERM, SIGINT] {
+        let _ = signal_hook::flag::register(signal, Arc::clone(&is_told_to_stop));
+    }
+    let mut recorder = Recorder::new(connect()?, print);
     recorder.update_units();
     print("Watching. Entries go to the journal: see `unitscope why`.");
+    notify("READY=1");
 
     let mut next_poll = Instant::now() + POLL_INTERVAL;
     let mut poll_count: u32 = 0;
     let mut next_listing: Option<Instant> = None;
-    loop {
-        let deadlines = [next_listing, recorder.next_entry_due()];
+    while !is_told_to_stop.load(Ordering::Relaxed) {
+        let next_test =
+            recorder.has_unannounced_exits().then(|| Instant::now() + LIVENESS_INTERVAL);
+        let deadlines = [next_listing, next_test, recorder.next_entry_due()];
         let deadline = deadlines.into_iter().flatten().fold(next_poll, Instant::min);
-        let signals = recorder.wait_for_signals(deadline.saturating_duration_since(Instant::now()));
-        if !signals.is_empty() {
+        if recorder.receive_signals(deadline.saturating_duration_since(Instant::now())) {
             next_listing.get_or_insert(Instant::now() + LISTING_DELAY);
-            recorder.handle_signals(signals);
         }
 
         let is_poll_due = Instant::now() >= next_poll;
@@ -68,11 +87,23 @@ pub fn run(print: &dyn Fn(&str)) -> Refusal {
         }
 
         let is_listing_due = next_listing.take_if(|due| Instant::now() >= *due).is_some();
-        if is_listing_due || (is_poll_due && recorder.are_units_stale()) {
-            recorder.update_units();
+        if (is_listing_due || (is_poll_due && recorder.are_units_stale()))
+            && recorder.update_units()
+        {
+            next_listing.get_or_insert(Instant::now() + LISTING_DELAY);
         }
-        recorder.write_due_entries(print);
+        recorder.write_due_entries();
     }
+
+    let deadline = Instant::now() + STOP_GRACE;
+    recorder.update_units();
+    while recorder.is_waiting_for_end() && Instant::now() < deadline {
+        std::thread::sleep(LISTING_DELAY);
+        recorder.update_units();
+        recorder.write_due_entries();
+    }
+    recorder.write_all();
+    Ok(())
 }
 
 /// Returns a collector that has read the host and is listening to systemd.

@@ -2,7 +2,7 @@
 //! journal.
 //!
 //! `watch` writes one entry for each *run* that ends, which is one start of a unit until its stop.
-//! Entries that are held back are counted, and the unit's next entry reports the count.
+//! Entries that are held back are counted, and the counts are reported once a minute.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -23,8 +23,7 @@ const ENTRIES_PER_HOST: usize = 200;
 pub struct EntrySummary {
     /// Whether a job ended the run. Such entries are counted apart from those for crashes.
     pub had_job: bool,
-    /// Whether the run's end killed a lost daemon: an orphan or a leftover process that was some
-    /// seconds old. Such an entry is never held back, and a tight loop is too fast to produce one.
+    /// Whether the run's end took a daemon along. Such an entry is never held back.
     pub has_lost_daemon: bool,
 }
 
@@ -32,41 +31,36 @@ pub struct EntrySummary {
 #[derive(Default)]
 pub struct RateLimit {
     period_start: Option<Instant>,
-    /// The number of entries written, by the unit's name and by whether a job ended the run. A unit
-    /// whose entries were all held back is listed too, with 0.
+    /// The number of entries written, by the unit's name and by whether a job ended the run.
     written: BTreeMap<(String, bool), usize>,
-    /// The number of entries held back since the unit's last written entry, by the unit's name.
+    /// The number of entries held back, by the unit's name.
     held_back: BTreeMap<String, usize>,
 }
 
 impl RateLimit {
-    /// Counts an entry about the unit. Returns `None` if the entry must be held back, and otherwise
-    /// how many of the unit's entries were held back since the last one that was written.
-    pub fn admit(&mut self, unit: &UnitId, entry: EntrySummary, now: Instant) -> Option<usize> {
-        if self.period_start.is_none_or(|start| now - start >= PERIOD) {
-            self.start_period(now);
-        }
-
-        let name = unit.qualified().split('@').next().unwrap_or_default().to_owned();
+    /// Counts an entry about the unit, and returns whether it may be written.
+    pub fn admit(&mut self, unit: &UnitId, entry: EntrySummary, now: Instant) -> bool {
+        self.period_start.get_or_insert(now);
+        let name = unit.template().as_ref().unwrap_or(unit).to_string();
         let host_count: usize = self.written.values().sum();
         let unit_count = self.written.entry((name.clone(), entry.had_job)).or_default();
         let unit_limit = if entry.had_job { JOBS_PER_UNIT } else { CRASHES_PER_UNIT };
-        let is_over_limit = *unit_count >= unit_limit || host_count >= ENTRIES_PER_HOST;
-        if is_over_limit && !entry.has_lost_daemon {
+        if (*unit_count >= unit_limit || host_count >= ENTRIES_PER_HOST) && !entry.has_lost_daemon {
             *self.held_back.entry(name).or_default() += 1;
-            return None;
+            return false;
         }
         *unit_count += 1;
-        Some(self.held_back.remove(&name).unwrap_or(0))
+        true
     }
 
-    /// Resets the counts of written entries. A unit with no entry in the last period, whether
-    /// written or held back, also loses its count in `held_back`, so that the map does not grow for
-    /// ever.
-    fn start_period(&mut self, now: Instant) {
-        self.period_start = Some(now);
-        self.held_back.retain(|name, _| self.written.keys().any(|(active, _)| active == name));
-        self.written.clear();
+    /// Returns whether the current period has run out.
+    pub fn is_period_over(&self, now: Instant) -> bool {
+        self.period_start.is_some_and(|start| now - start >= PERIOD)
+    }
+
+    /// Ends the period, and returns how many entries it has held back, by the unit's name.
+    pub fn end_period(&mut self) -> BTreeMap<String, usize> {
+        std::mem::take(self).held_back
     }
 }
 
@@ -85,11 +79,11 @@ mod tests {
         let mut limit = RateLimit::default();
         let now = Instant::now();
 
-        let admitted_count = (0..50).filter_map(|_| limit.admit(&looping, CRASH, now)).count();
-        assert_eq!(admitted_count, CRASHES_PER_UNIT);
-        assert_eq!(limit.admit(&quiet, CRASH, now), Some(0));
-        assert_eq!(limit.admit(&looping, CRASH_WITH_LOSS, now), Some(45));
-        assert_eq!(limit.admit(&looping, CRASH, now), None);
-        assert_eq!(limit.admit(&looping, CRASH, now + PERIOD), Some(1));
+        assert_eq!((0..50).filter(|_| limit.admit(&looping, CRASH, now)).count(), CRASHES_PER_UNIT);
+        assert!(limit.admit(&quiet, CRASH, now));
+        assert!(limit.admit(&looping, CRASH_WITH_LOSS, now));
+        assert!(!limit.is_period_over(now) && limit.is_period_over(now + PERIOD));
+        assert_eq!(limit.end_period(), [("a.service".to_owned(), 45)].into());
+        assert!(limit.admit(&looping, CRASH, now + PERIOD));
     }
 }

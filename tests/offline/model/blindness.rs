@@ -11,7 +11,6 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use unitscope::actions::common::targets::Target;
 use unitscope::actions::plan::{self, Request, Work};
 use unitscope::check;
 use unitscope::forecast::affected::Reach;
@@ -24,6 +23,7 @@ use unitscope::impact::job::Forecast;
 use unitscope::impact::reboot::RebootForecast;
 use unitscope::output::finding::Finding;
 use unitscope::query::Unread;
+use unitscope::query::targets::Target;
 use unitscope::source::ask_without_reading;
 use unitscope::store::snapshot;
 

@@ -7,7 +7,6 @@
 
 use std::sync::Arc;
 
-use unitscope::actions::common::targets::Target;
 use unitscope::actions::plan::{Request, Work, plan};
 use unitscope::actions::rescue::plan::MoveOptions;
 use unitscope::forecast::fate::FateKind;
@@ -15,6 +14,7 @@ use unitscope::forecast::scenario::{Action, Event, WhatIf};
 use unitscope::forecast::simulate;
 use unitscope::host::{ActiveState, Edge, Fact, Pid, ReadError, Signal, Waiting};
 use unitscope::query::roles::Role;
+use unitscope::query::targets::Target;
 use unitscope::source::ask_without_reading;
 
 use super::builder::{HostBuilder, agent_host, with_orphan, with_spared_orphan};

@@ -10,13 +10,13 @@ use crate::actions::common::install::{self, IfPresent, UNIT_FILE_MODE};
 use crate::actions::common::result::with_note;
 use crate::actions::promote::install::{install_service, remove_service_files};
 use crate::actions::promote::protocol::HelperRequest;
-use crate::actions::promote::service_file::paths::ServicePaths;
 use crate::actions::promote::startup::{ReadyUnit, StartFailure, await_up};
 use crate::actions::reap;
 use crate::actions::reap::plan::Reap;
 use crate::collect::liveness::is_alive;
 use crate::host::UnitId;
 use crate::query::{ErrorCode, Refusal};
+use crate::service_file::paths::ServicePaths;
 
 /// Replaces the daemon, which runs in `from`, by the service `unit`.
 pub fn run(

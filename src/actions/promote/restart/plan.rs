@@ -7,10 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::actions::common::ports::Ports;
 use crate::actions::promote::differences::unrepeatable_input;
-use crate::actions::promote::service_file::command::StartCommand;
-use crate::actions::promote::service_file::draft::{ServiceDraft, StartDirectory, Startup};
-use crate::actions::promote::service_file::exec_start::input_file;
-use crate::actions::promote::service_file::text::unit_file_text;
 use crate::host::{Pid, Signal};
 use crate::impact::findings::action_codes::NO_ROLLBACK;
 use crate::impact::findings::hazards::PARENT_IN_UNIT;
@@ -19,6 +15,10 @@ use crate::impact::findings::port_held::PORT_HELD;
 use crate::impact::findings::slow_stop::SLOW_STOP;
 use crate::output::finding::Finding;
 use crate::query::{Inquiry, logins, package_managers, protection};
+use crate::service_file::command::StartCommand;
+use crate::service_file::draft::{ServiceDraft, StartDirectory, Startup};
+use crate::service_file::exec_start::input_file;
+use crate::service_file::text::unit_file_text;
 use crate::text::{Text, words};
 
 /// How long the daemon may take to exit after SIGTERM, which is systemd's own default.

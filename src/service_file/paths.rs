@@ -1,9 +1,10 @@
 //! Where `unitscope promote` installs the files of the service that it writes for a running daemon.
 
-use crate::actions::common::plan::UNIT_DIRECTORY;
 use crate::host::UnitId;
 use crate::text::Text;
 
+/// The directory in which the actions install unit files.
+pub const UNIT_DIRECTORY: &str = "/etc/systemd/system";
 /// The directory of the services' environment files, which only root can enter.
 pub const ENVIRONMENT_DIRECTORY: &str = "/etc/unitscope";
 

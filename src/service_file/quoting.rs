@@ -41,7 +41,7 @@ pub fn quote_script(script: &str) -> String {
 /// quoting or escapes.
 ///
 /// `%` passes this test. The code that writes the path must double it, as `quote` does and as
-/// `path_directive` in `promote::service_file` does.
+/// `path_directive` in `directives` does.
 pub fn is_expressible_path(path: &[u8]) -> bool {
     path.starts_with(b"/")
         && path.trim_ascii() == path

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use super::draft::{ServiceDraft, Startup};
-use crate::actions::common::quoting::{comment, is_expressible_path};
+use super::quoting::{comment, is_expressible_path};
 use crate::host::known_programs::SHELLS;
 use crate::host::{Behaviour, Manager, Permissions, Pid, Signal, UnitKind};
 use crate::query::Inquiry;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::inquiry::Inquiry;
+use super::refusal::{ErrorCode, Refusal};
 use crate::host::{Pid, ProcessId, ProcessKind, UnitId};
-use crate::query::{ErrorCode, Inquiry, Refusal};
 
 /// A process that the operator has named.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,8 +5,8 @@
 use super::draft::{ServiceDraft, Startup};
 use super::environment::{Variable, is_passed_on, name_for_systemd};
 use super::paths::ENVIRONMENT_DIRECTORY;
+use super::quoting::{comment, quote};
 use super::{directives, exec_start, runtime_directories};
-use crate::actions::common::quoting::{comment, quote};
 use crate::query::{Inquiry, rights, service_names};
 use crate::text::Text;
 

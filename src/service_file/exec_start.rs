@@ -9,9 +9,7 @@ use super::command::StartCommand;
 use super::directives::{is_always_forked, path_directive, systemd_supports};
 use super::draft::{ServiceDraft, StartDirectory, Startup};
 use super::environment::{argument_variable, name_for_systemd};
-use crate::actions::common::quoting::{
-    comment, is_expressible_path, is_plain, quote, quote_argument, quote_script,
-};
+use super::quoting::{comment, is_expressible_path, is_plain, quote, quote_argument, quote_script};
 use crate::host::{Behaviour, Signal, StandardInput, StreamFile};
 use crate::query::Inquiry;
 use crate::text::{Text, shell_word};
@@ -104,15 +102,10 @@ fn wrappers(
     draft: &ServiceDraft,
     startup: Startup,
 ) -> (Vec<String>, Vec<String>) {
-    let (mut reasons, mut words) = (Vec::new(), Vec::new());
-    if is_always_forked(inquiry, draft, startup) {
-        words.push("/usr/bin/setsid".into());
-    } else if startup == Startup::Forks
-        && draft.details.looks_at_parent
-        && systemd_supports(inquiry, Behaviour::comes_with_setsid_wait)
-    {
+    let mut reasons = Vec::new();
+    let mut words = setsid_wrapper(inquiry, draft, startup);
+    if words.len() > 1 {
         reasons.push(comment("setsid is its parent, since some daemons do not fork under PID 1"));
-        words.extend(["/usr/bin/setsid".into(), "--wait".into()]);
     }
 
     let hidden = draft.hidden_arguments();
@@ -138,10 +131,33 @@ fn wrappers(
         ]);
     }
 
-    if draft.stat.masks.ignored.has(Signal::HUP) {
-        words.push("/usr/bin/nohup".into());
-    }
+    words.extend(nohup_wrapper(draft));
     (reasons, words)
+}
+
+/// Returns the words of `setsid`, if the command has to be made to fork, or needs a parent other
+/// than PID 1.
+pub fn setsid_wrapper(inquiry: &Inquiry, draft: &ServiceDraft, startup: Startup) -> Vec<String> {
+    if is_always_forked(inquiry, draft, startup) {
+        vec!["/usr/bin/setsid".into()]
+    } else if startup == Startup::Forks
+        && draft.details.looks_at_parent
+        && systemd_supports(inquiry, Behaviour::comes_with_setsid_wait)
+    {
+        vec!["/usr/bin/setsid".into(), "--wait".into()]
+    } else {
+        Vec::new()
+    }
+}
+
+/// Returns `nohup` if the daemon ignores SIGHUP.
+pub fn nohup_wrapper(draft: &ServiceDraft) -> Option<String> {
+    draft.stat.masks.ignored.has(Signal::HUP).then(|| "/usr/bin/nohup".into())
+}
+
+/// Returns the lines for those output files that systemd can safely open itself.
+pub fn outputs_opened_by_systemd(inquiry: &Inquiry, draft: &ServiceDraft) -> Vec<String> {
+    output_lines(&draft.exec_context.outputs, &choose_openers(inquiry, draft))
 }
 
 fn choose_openers<'h>(inquiry: &Inquiry, draft: &ServiceDraft<'h>) -> OutputOpeners<'h> {

@@ -4,19 +4,22 @@
 //! A `draft::ServiceDraft` gathers what is known of the process, including its `command`. `text`
 //! turns a draft into a unit file, with the help of `exec_start`, `directives`,
 //! `runtime_directories` and `environment`. `paths` says where `unitscope promote` installs the
-//! files.
+//! files, and `quoting` escapes their words. `systemd_run` turns a draft into the command that
+//! starts a lost daemon again.
 
-pub(super) mod command;
-pub(super) mod directives;
-pub(super) mod draft;
-pub(super) mod environment;
-pub(super) mod exec_start;
-pub(super) mod paths;
-pub(super) mod runtime_directories;
-pub(super) mod text;
+pub(crate) mod command;
+pub(crate) mod directives;
+pub(crate) mod draft;
+pub(crate) mod environment;
+pub(crate) mod exec_start;
+pub(crate) mod paths;
+pub(crate) mod quoting;
+pub(crate) mod runtime_directories;
+pub(crate) mod systemd_run;
+pub(crate) mod text;
 
-use crate::actions::common::targets::{self, Target};
 use crate::host::Pid;
+use crate::query::targets::{self, Target};
 use crate::query::{Inquiry, Refusal};
 use draft::ServiceDraft;
 use environment::Variable;

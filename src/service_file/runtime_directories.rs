@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::directives::systemd_supports;
 use super::draft::ServiceDraft;
 use super::environment::is_passed_on;
-use crate::actions::common::quoting::is_plain;
+use super::quoting::is_plain;
 use crate::host::{Behaviour, Manager, Permissions, below_run};
 use crate::query::Inquiry;
 use crate::text::Text;
@@ -157,8 +157,10 @@ fn used_directories<'h>(inquiry: &Inquiry<'h>, draft: &ServiceDraft) -> Vec<Used
     let names: BTreeSet<&Path> =
         paths.iter().filter_map(below_run).flat_map(Path::ancestors).collect();
     let mut directories = Vec::new();
-    for name in names.into_iter().filter(|name| !is_made_by_host(inquiry, name)) {
-        if let Some(permissions) = permissions_of(inquiry, name) {
+    for name in names {
+        if let Some(permissions) = permissions_of(inquiry, name)
+            && !is_made_by_host(inquiry, name)
+        {
             let is_own = (draft.uid != 0 && permissions.owner == draft.uid)
                 || own_paths.iter().filter_map(below_run).any(|path| path.starts_with(name));
             directories.push(UsedDirectory {
@@ -173,12 +175,15 @@ fn used_directories<'h>(inquiry: &Inquiry<'h>, draft: &ServiceDraft) -> Vec<Used
 
 /// Returns whether every boot makes the directory, or the directory is the host's own business.
 fn is_made_by_host(inquiry: &Inquiry, name: &Path) -> bool {
-    let boot = inquiry.ignoring_gaps(|| inquiry.boot(Manager::System));
-    let by_tmpfiles = boot.into_iter().flat_map(|boot| &boot.runtime_paths);
-    name.as_os_str().is_empty()
+    if name.as_os_str().is_empty()
         || SHARED_DIRECTORIES.iter().any(|shared| name == Path::new(shared))
         || HOST_DIRECTORIES.iter().any(|own| name.starts_with(own))
-        || by_tmpfiles.filter_map(below_run).any(|made| made.starts_with(name))
+    {
+        return true;
+    }
+    let boot = inquiry.ignoring_gaps(|| inquiry.boot(Manager::System));
+    let by_tmpfiles = boot.into_iter().flat_map(|boot| &boot.runtime_paths);
+    by_tmpfiles.filter_map(below_run).any(|made| made.starts_with(name))
 }
 
 /// Returns the permissions of /run/NAME, if that is known to be a directory and no link.

@@ -1,0 +1,67 @@
+//! The `daemon-lost` rule: the recorder, `unitscope watch`, saw a daemon end with a job or a crash
+//! that was not its own, and the daemon does not run again.
+
+use std::time::Duration;
+
+use crate::check::checked_unit::CheckedUnit;
+use crate::host::{Loss, LossOccasion};
+use crate::output::finding::{Code, Finding, Severity};
+use crate::output::fixes::{NO_ARGUMENTS, as_root, systemctl_for_unit};
+use crate::query::{Inquiry, losses};
+use crate::text::{time, words};
+
+pub const DAEMON_LOST: Code = Code {
+    rank: 15,
+    name: "daemon-lost",
+    label: None,
+    severity: Severity::Warning,
+    documentation: "In the last day, the recorder saw a daemon end with a stop, a restart, a crash \
+        or a shutdown that was not its own, and the daemon does not run again. The fix starts it, \
+        but without its old environment. The finding clears when the same program runs again as the \
+        same user, or a new process listens on its port. Only root sees this finding.",
+};
+
+/// Returns a finding for each missing daemon on the host.
+pub(super) fn check_host(inquiry: &Inquiry) -> Vec<Finding> {
+    let missing = losses::still_missing(inquiry, Duration::ZERO);
+    missing.into_iter().map(|loss| finding(inquiry, loss)).collect()
+}
+
+/// Returns a finding for each missing daemon that ran in the unit, or that its end took along.
+pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
+    let CheckedUnit { inquiry, unit, .. } = *checked;
+    let mut missing = losses::still_missing(inquiry, Duration::ZERO);
+    missing.retain(|loss| loss.unit == *unit || loss.home == *unit);
+    missing.into_iter().map(|loss| finding(inquiry, loss)).collect()
+}
+
+fn finding(inquiry: &Inquiry, loss: &Loss) -> Finding {
+    let host = inquiry.host;
+    let Loss { unit, home, .. } = loss;
+    let occasion = match loss.occasion {
+        LossOccasion::Job => format!("a stop or restart of {unit}"),
+        LossOccasion::Crash => format!("the main process of {unit}"),
+        LossOccasion::Shutdown => "the shutdown of the host".into(),
+    };
+    let when = time::describe_past(loss.at, host.clock.real);
+    let message = format!("{} ended with {occasion} {when}, and does not run again.", loss.label());
+
+    let user = loss.uid.map(|uid| format!(" as {}", host.machine.user_name(uid)));
+    let ports = (!loss.ports.is_empty()).then(|| format!(", on port {}", words::list(&loss.ports)));
+    let place =
+        format!("It ran{} in {home}{}.", user.unwrap_or_default(), ports.unwrap_or_default());
+    let finding = Finding::new(DAEMON_LOST, unit, message).evidence([place]);
+    if loss.was_main {
+        finding.fix_command(systemctl_for_unit(host, "start", home))
+    } else if loss.start_again_argv.is_empty() {
+        let reason =
+            loss.caveat.as_ref().map(|why| format!(" There is no command for that: {why}."));
+        finding.advice(format!("Start it again as it was started.{}", reason.unwrap_or_default()))
+    } else {
+        let command = [as_root(host, "", NO_ARGUMENTS), loss.start_again_argv.clone()].concat();
+        finding.fix_command(command).advice(
+            "Its old environment is lost, so add --setenv=NAME=VALUE for each variable that it \
+             needs. Then `unitscope promote` can give it a lasting service.",
+        )
+    }
+}
