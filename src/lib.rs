@@ -35,9 +35,11 @@
 //!   plan.
 //! - A *rescue*, or *move*, puts processes into a new transient scope, so that their old unit's
 //!   stop spares them. Its *undo record* says from which unit, the *origin*, each process came.
-//! - To *promote* a running daemon is to turn it into a service of its own. To *protect* a service
-//!   is to install a *companion* unit, whose ExecStop= rescues the orphans before each stop. To
-//!   *reap* is to end leftovers.
+//! - To *promote* a running daemon is to turn it into a service of its own. To *reap* is to end
+//!   leftovers.
+//! - To *protect* a service is to have its orphans rescued unattended. The *mover*, one resident
+//!   service, moves the older ones, and a *companion* unit's ExecStop= moves the rest at each stop.
+//! - A *loss* is a daemon that ended with a job, a crash or a shutdown that was not its own.
 //! - A *helper process* is a detached copy of unitscope. A *drain* is a helper process that reads a
 //!   pipe in place of a reader that has died. The *recorder* is `unitscope watch`.
 //! - A *snapshot* is a `Host` that has been saved to a file.
@@ -47,25 +49,25 @@
 //! Each folder imports only from those above it in this table. `systemd`, `store` and `collect`
 //! use only `text`, `host` and each other.
 //!
-//! | Module           | Holds                                                                        |
-//! |------------------|------------------------------------------------------------------------------|
-//! | [`text`]         | Escaping of untrusted bytes, shell words, lists, times and durations         |
-//! | [`host`]         | The plain data: units, processes, files and journal entries                  |
-//! | [`query`]        | The `Inquiry`, and the questions about a host that several features ask      |
-//! | [`systemd`]      | The D-Bus client, which is the only code that speaks to systemd              |
-//! | [`store`]        | Every stored format: snapshots, undo records and journal records             |
-//! | [`collect`]      | The readers that fill a `Host` from the live machine                         |
-//! | [`forecast`]     | The simulation of a job, a crash, a logout or a boot, with no sentence in it |
-//! | [`output`]       | Styled text, the terminal, JSON helpers and the `Finding` type               |
-//! | [`impact`]       | A forecast's words and findings                                              |
-//! | [`tree`]         | The commands `tree` and `orphans`                                            |
-//! | [`service_file`] | The service, or the `systemd-run` line, that would run a daemon as it runs   |
-//! | [`why`]          | The command `why`, which explains past stops, and its recorder `watch`       |
-//! | [`check`]        | The command `check` and its rules                                            |
-//! | [`source`]       | The loop that runs an analysis and reads the facts that the analysis lacked  |
-//! | [`actions`]      | The commands that change the host, each with its plan, run and report        |
-//! | [`tui`]          | The interactive screen                                                       |
-//! | [`cli`]          | Arguments, the dispatch of commands, and exit statuses                       |
+//! | Module           | Holds                                                                     |
+//! |------------------|---------------------------------------------------------------------------|
+//! | [`text`]         | Escaping of untrusted bytes, shell words, lists, times and durations      |
+//! | [`host`]         | The plain data: units, processes, files and journal entries               |
+//! | [`query`]        | The `Inquiry`, and the questions about a host that several features ask   |
+//! | [`systemd`]      | The D-Bus client, which is the only code that speaks to systemd           |
+//! | [`store`]        | Every stored format: snapshots, undo records and journal records          |
+//! | [`collect`]      | The readers that fill a `Host` from the live machine                      |
+//! | [`forecast`]     | The simulation of a job, a crash, a logout or a boot, without sentences   |
+//! | [`output`]       | Styled text, the terminal, JSON helpers and the `Finding` type            |
+//! | [`impact`]       | A forecast's words and findings                                           |
+//! | [`tree`]         | The commands `tree` and `orphans`                                         |
+//! | [`service_file`] | The service, or the `systemd-run` line, that starts a daemon again        |
+//! | [`why`]          | The command `why`, which explains past stops, and its recorder `watch`    |
+//! | [`check`]        | The command `check` and its rules                                         |
+//! | [`source`]       | The loop that runs an analysis and reads the facts that it lacked         |
+//! | [`actions`]      | The commands that change the host, each with its plan, run and report     |
+//! | [`tui`]          | The interactive screen                                                    |
+//! | [`cli`]          | Arguments, the dispatch of commands, and exit statuses                    |
 #![doc(hidden)]
 
 pub mod actions;

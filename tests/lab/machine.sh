@@ -47,6 +47,34 @@ undo_follows_systemd_under_each_controller() {
     same /mine "$(cgroup_under freezer "$mongod")"
 }
 
+# The kernel kills a detached process that outgrows its unit's limit. Without the recorder, `why` must find the process by name.
+why_names_the_victim_of_an_oom_kill() {
+    printf '#!/usr/bin/python3\nimport time\ntime.sleep(2)\nheld = [b"x" * 2**20 for _ in range(400)]\n' >/opt/glutton
+    chmod +x /opt/glutton
+    service hungry MemoryMax=60M "once && setsid -f /opt/glutton; become hungry"
+    await glutton
+    sleep 5
+    eventually journal_has -w "Killed process" -k
+    same "oom ['glutton']" "$(asked "j['events'][0]['kind'], [p['name'] for p in j['events'][0]['ended']]" why glutton)"
+    says glutton unitscope why hungry
+}
+
+# This step runs before the reboot. The recorder knows a daemon once it has seen it for some seconds.
+start_the_recorder() {
+    unitscope watch --enable --yes
+    sleep 8
+}
+
+# The orphan `stray` is started only once, so the reboot has lost it. The orphan `cache` is back, and is no loss.
+why_names_the_daemon_that_the_reboot_lost() {
+    await cache guarded
+    same True "$(asked "j['events'][0]['recorded'] and 'stray' in [p['name'] for p in j['events'][0]['ended']]" why stray)"
+    says 'shutdown|reboot' unitscope why stray
+    asked "[f['message'] for f in j['findings'] if f['code'] == 'daemon-lost']" check >/tmp/lost
+    grep stray /tmp/lost
+    exits 1 grep -w cache /tmp/lost
+}
+
 # This step runs before the reboot, and moves a daemon out of a unit that is ordered after backend.service. The daemon takes 6 s
 # to stop, and then writes the backend's PID to /var/seen if the backend still runs.
 prepare_shutdown() {
@@ -89,12 +117,12 @@ a_promoted_daemon_is_back() {
     same shop.service "$(unit_of "$(pid shop)")"
 }
 
-# The protection of guarded.service must have rescued nothing in the shutdown, and must rescue the orphan in a restart after the
-# reboot.
+# The companion of guarded.service must have rescued nothing in the shutdown, and the protection must work after the reboot.
 a_protection_stood_aside_and_still_works() {
     await cache guarded
     journal_has -w "protected guarded.service" -t unitscope
-    exits 1 journal_has -w "the protection of guarded.service" -t unitscope
+    exits 1 journal_has -w "the protection of guarded.service" _SYSTEMD_UNIT=unitscope-protect-guarded.service
+    systemctl is-active unitscope-protect
     local cache
     cache=$(pid cache)
     systemctl restart guarded

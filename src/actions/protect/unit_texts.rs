@@ -30,7 +30,8 @@ Type=oneshot
 RemainAfterExit=yes
 StartLimitInterval=0
 SyslogIdentifier=unitscope
-# A rescue that fails or hangs does not keep the stop from going on. One that is at work asks for time.
+# A rescue that fails or hangs does not keep the stop from going on.
+# A rescue that is at work asks for more time.
 ExecStop=-/bin/sh -c {script}
 TimeoutStopSec=10
 NotifyAccess=all
