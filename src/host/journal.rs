@@ -31,19 +31,23 @@ pub enum JournalTopic {
     Output { unit: UnitId, until: u64 },
     /// What the managers, logind, sudo, cron, Ansible and unitscope wrote between two times.
     Period { manager: Manager, from: u64, to: u64 },
-    /// unitscope's records of the processes that it moved or saw end, and systemd's lines about
+    /// unitscope's records of the processes that it moved or saw end, and PID 1's lines about
     /// each process that it killed.
     EndedProcesses { since: u64 },
+    /// The lines of the users' managers about each process that they killed.
+    UserKills { since: u64 },
     /// The last lines that a program wrote, and those about a scope or a user's unit of that name.
     /// `name` is the program's name or a PID.
     ProgramOutput { name: Text, since: u64 },
-    /// What every manager and unitscope have written since a time.
-    AllUnits { since: u64 },
+    /// What PID 1 and unitscope have written since a time.
+    SystemUnits { since: u64 },
+    /// What the users' managers have written since a time.
+    UserUnits { since: u64 },
     /// The kernel's errors since a time, among which is one for each victim of the OOM killer.
     KernelErrors { since: u64 },
     /// All that the kernel wrote between two times.
     Kernel { from: u64, to: u64 },
-    /// The last entry of PID 1 before a time, which shows that the journal reaches back so far.
+    /// PID 1's last routine entry before a time, which shows that the journal reaches back so far.
     LastBefore(u64),
     /// The one excerpt that a snapshot, a host saved to a file, keeps in place of all other topics.
     Recent,

@@ -99,6 +99,10 @@ pub const SYSTEMD_CLIENTS: Names = Names::Exact(&["systemctl", "busctl", "unitsc
 /// The `SYSLOG_IDENTIFIER`s under which cron logs the commands that it runs.
 pub const CRON_IDENTIFIERS: Names = Names::Exact(&["CRON", "CROND"]);
 
+/// The programs with which a unit runs and stops a container of its own.
+pub const CONTAINER_CLIENTS: Names =
+    Names::Exact(&["docker", "docker-compose", "podman", "podman-compose", "conmon", "nerdctl"]);
+
 /// The modules of Ansible that can ask systemd for a job.
 pub const ANSIBLE_MODULES: [&str; 5] =
     ["systemd", "systemd_service", "service", "sysvinit", "command"];

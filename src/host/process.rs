@@ -13,6 +13,8 @@ pub type Pid = u32;
 
 /// The lowest port that Linux gives, by default, to a program that asks for any port.
 pub const FIRST_EPHEMERAL_PORT: u16 = 32768;
+/// The accounts below this UID are those of the system and its services, as systemd counts them.
+pub const FIRST_REGULAR_UID: u32 = 1000;
 
 const STDOUT_FD: u32 = 1;
 const STDERR_FD: u32 = 2;

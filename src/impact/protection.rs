@@ -14,8 +14,8 @@ use crate::forecast::effects::Effects;
 use crate::forecast::scenario::{Event, WhatIf};
 use crate::forecast::simulate;
 use crate::host::{ActiveState, KillMode, Pid, UnitId};
-use crate::query::protection::{Protection, protection};
-use crate::query::{Inquiry, orphans, program_behaviour, units};
+use crate::query::protection::{Protection, existing_companion, is_transient, protection};
+use crate::query::{Inquiry, orphans, program_behaviour, programs, units};
 
 /// The most process trees that a companion rescues. Its ExecStop has only a few seconds, and has to
 /// start a scope for each tree.
@@ -42,6 +42,9 @@ pub fn roots_to_rescue(inquiry: &Inquiry, unit: &UnitId, what_if: &WhatIf) -> Ve
     }
     let effects = simulate(inquiry, &[Event::StopAlone(unit.clone())], what_if);
     let mut victims = victims::in_unit(inquiry, unit, |pid| effects.processes.is_targeted(pid));
+    if existing_companion(inquiry, unit).is_some_and(|it| is_transient(inquiry, &it)) {
+        victims.retain(|root| !is_fork_of_main(inquiry, unit, *root));
+    }
     victims.truncate(MAX_TREES);
     victims
 }
@@ -106,7 +109,10 @@ pub fn roots_to_move_beforehand(inquiry: &Inquiry, unit: &UnitId, is_named: bool
     // While a daemon starts, reloads or stops, its own processes can pass for orphans.
     let is_steady = || match state.active {
         ActiveState::Active => !state.has_job,
-        ActiveState::Activating => inquiry.stop_settings(unit).is_some_and(|it| !it.is_daemon()),
+        // With RemainAfterExit, what a oneshot starts is the unit's own daemon.
+        ActiveState::Activating => {
+            inquiry.stop_settings(unit).is_some_and(|it| !it.is_daemon() && !it.remain_after_exit)
+        }
         _ => false,
     };
     if roots.is_empty() || !is_steady() {
@@ -123,6 +129,15 @@ pub fn roots_to_move_beforehand(inquiry: &Inquiry, unit: &UnitId, is_named: bool
     if !tree.members.iter().any(|member| member.role.is_part_of_run()) {
         return Vec::new();
     }
+    roots.retain(|root| is_named || !is_fork_of_main(inquiry, unit, *root));
     roots.truncate(MAX_TREES);
     roots
+}
+
+/// Returns whether every process of the tree runs the main process's program. Some daemons detach
+/// their own workers, which `protect --all` has to leave where they are.
+fn is_fork_of_main(inquiry: &Inquiry, unit: &UnitId, root: Pid) -> bool {
+    let main = inquiry.run(unit).and_then(|run| programs::identity(inquiry, run.main?));
+    let family = inquiry.subtree(root, |_| true);
+    main.is_some() && family.into_iter().all(|pid| programs::identity(inquiry, pid) == main)
 }

@@ -5,8 +5,13 @@ use std::time::Duration;
 
 use super::inquiry::Inquiry;
 use crate::host::program::is_interpreter_binary;
-use crate::host::{Loss, Pid};
+use crate::host::{FIRST_EPHEMERAL_PORT, FIRST_REGULAR_UID, Loss, Pid, UnitId};
 use crate::text::Text;
+
+/// A lost daemon is back for good once its successor has lived this long.
+const SETTLED_AGE: Duration = Duration::from_secs(2);
+/// The same age for a successor that has other arguments, and so may be a short task.
+const SETTLED_AGE_WITH_OTHER_ARGUMENTS: Duration = Duration::from_secs(600);
 
 /// Returns the processes that run the lost daemon's program as its user, and that have started
 /// since the loss.
@@ -23,43 +28,84 @@ pub fn successors(inquiry: &Inquiry, loss: &Loss) -> Vec<Pid> {
     pids
 }
 
-/// Returns the losses of the last day whose daemons do not run again. A process counts only once it
-/// has lived for `settled_age`.
-///
-/// One new process stands for one lost daemon, so that starting one of two workers with the same
-/// program does not hide the other.
-pub fn still_missing<'h>(inquiry: &Inquiry<'h>, settled_age: Duration) -> Vec<&'h Loss> {
+/// Returns the unexplained losses in earlier stops of the unit whose programs have outlived the
+/// stop that began at `stopped_at`.
+pub fn disproved_by_stop(inquiry: &Inquiry, unit: &UnitId, stopped_at: u64) -> Vec<Loss> {
     let host = inquiry.host;
-    let recent = || inquiry.losses().iter().filter(|loss| loss.is_recent(host.clock.real));
-    if !recent().any(|loss| loss.is_missing) {
+    let since_stop = Duration::from_micros(host.clock.real.saturating_sub(stopped_at));
+    let has_outlived = |pid: Pid| host.stat(pid).is_some_and(|stat| host.age(stat) > since_stop);
+    let losses = inquiry.losses().iter().filter(|loss| loss.is_unexplained && loss.unit == *unit);
+    losses.filter(|loss| successors(inquiry, loss).into_iter().any(has_outlived)).cloned().collect()
+}
+
+/// How sure a lost daemon's return has to be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Comeback {
+    /// A successor runs at this moment.
+    Present,
+    /// A successor has run for long enough to close the matter.
+    Lasting,
+}
+
+/// Returns the losses of the last day whose daemons do not run again.
+///
+/// One new process stands for one daemon of an event, so that starting one of two workers with the
+/// same program does not hide the other.
+pub fn still_missing<'h>(inquiry: &Inquiry<'h>, comeback: Comeback) -> Vec<&'h Loss> {
+    let host = inquiry.host;
+    let is_recent = |loss: &&Loss| loss.is_recent(host.clock.real);
+    let mut recent: Vec<&Loss> = inquiry.losses().iter().filter(is_recent).collect();
+    if !recent.iter().any(|loss| loss.is_missing) {
         return Vec::new();
     }
-    let is_settled = |pid: &Pid| host.stat(*pid).is_some_and(|stat| host.age(stat) >= settled_age);
+    // A daemon that is known to be back has the first claim on a process.
+    recent.sort_by_key(|loss| loss.is_missing);
+    let has_lived = |pid: Pid, age: Duration| {
+        comeback == Comeback::Present || host.stat(pid).is_some_and(|stat| host.age(stat) >= age)
+    };
 
-    let mut claimed = Vec::new();
+    // Each claim is the time of an event, and a process that stands for one of its daemons.
+    let mut claims: Vec<(u64, Pid)> = Vec::new();
     let mut unmatched = Vec::new();
-    for loss in recent() {
-        let mut pids = successors(inquiry, loss);
-        pids.retain(|pid| is_settled(pid) && !listens_elsewhere(inquiry, *pid, loss));
-        let (same, others): (Vec<Pid>, Vec<Pid>) =
-            pids.into_iter().partition(|pid| has_same_arguments(inquiry, *pid, loss));
-        if same.is_empty() {
-            unmatched.push((loss, others));
+    for loss in recent {
+        let pids = topmost_successors(inquiry, loss);
+        let same = pids.iter().copied().find(|pid| {
+            has_lived(*pid, SETTLED_AGE)
+                && has_same_arguments(inquiry, *pid, loss)
+                && !claims.contains(&(loss.at, *pid))
+        });
+        match same {
+            Some(pid) => claims.push((loss.at, pid)),
+            None => unmatched.push((loss, pids)),
         }
-        claimed.extend(same);
     }
 
     let mut missing = Vec::new();
-    // A daemon that is known to be back has the first claim on a process with other arguments.
-    unmatched.sort_by_key(|(loss, _)| loss.is_missing);
-    for (loss, others) in unmatched {
-        if let Some(pid) = others.into_iter().find(|pid| !claimed.contains(pid)) {
-            claimed.extend(inquiry.subtree(pid, |_| true));
-        } else if loss.is_missing && !is_port_served_again(inquiry, loss) {
+    for (loss, pids) in unmatched {
+        // With other arguments, only a port or a long life tells the daemon from a short task.
+        let has_fixed_port = loss.ports.iter().any(|port| *port < FIRST_EPHEMERAL_PORT);
+        let other = pids.into_iter().find(|pid| {
+            !has_fixed_port
+                && has_lived(*pid, SETTLED_AGE_WITH_OTHER_ARGUMENTS)
+                && claims.iter().all(|(_, claimed)| claimed != pid)
+        });
+        if let Some(pid) = other {
+            claims.push((loss.at, pid));
+        } else if loss.is_missing
+            && !port_servers(inquiry, loss).into_iter().any(|pid| has_lived(pid, SETTLED_AGE))
+        {
             missing.push(loss);
         }
     }
     missing
+}
+
+/// Returns the [`successors`], less those that are the workers of another.
+fn topmost_successors(inquiry: &Inquiry, loss: &Loss) -> Vec<Pid> {
+    let pids = successors(inquiry, loss);
+    let is_worker =
+        |pid: &Pid| inquiry.host.stat(*pid).is_some_and(|stat| pids.contains(&stat.ppid));
+    pids.iter().copied().filter(|pid| !is_worker(pid)).collect()
 }
 
 fn has_started_since(inquiry: &Inquiry, pid: Pid, loss: &Loss) -> bool {
@@ -80,23 +126,18 @@ fn ports(inquiry: &Inquiry, pid: Pid) -> Vec<u16> {
     inquiry.host.listening_ports(pid)
 }
 
-/// Returns whether the process has other arguments and other ports than the lost daemon, and so is
-/// another instance of the program.
-fn listens_elsewhere(inquiry: &Inquiry, pid: Pid, loss: &Loss) -> bool {
-    if loss.ports.is_empty() || has_same_arguments(inquiry, pid, loss) {
-        return false;
-    }
-    let ports = ports(inquiry, pid);
-    !ports.is_empty() && !ports.iter().any(|port| loss.ports.contains(port))
-}
-
-/// Returns whether any program that has started since the loss listens on one of the daemon's
-/// ports.
-fn is_port_served_again(inquiry: &Inquiry, loss: &Loss) -> bool {
+/// Returns the processes that have started since the loss, and listen on one of the daemon's ports.
+/// Another person's process does not count, since anybody can bind a free port.
+fn port_servers(inquiry: &Inquiry, loss: &Loss) -> Vec<Pid> {
     if loss.ports.is_empty() {
-        return false;
+        return Vec::new();
     }
     let mut pids = inquiry.host.pids_named(|_| true);
-    pids.retain(|pid| has_started_since(inquiry, *pid, loss));
-    pids.into_iter().flat_map(|pid| ports(inquiry, pid)).any(|port| loss.ports.contains(&port))
+    pids.retain(|&pid| {
+        let uid = inquiry.host.stat(pid).map(|stat| stat.uid);
+        (uid == loss.uid || uid.is_some_and(|uid| uid < FIRST_REGULAR_UID))
+            && has_started_since(inquiry, pid, loss)
+            && ports(inquiry, pid).iter().any(|port| loss.ports.contains(port))
+    });
+    pids
 }

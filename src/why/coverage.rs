@@ -25,7 +25,9 @@ pub fn is_search_truncated(inquiry: &Inquiry) -> bool {
         let is_search = matches!(
             topic,
             JournalTopic::AboutUnit { .. }
-                | JournalTopic::AllUnits { .. }
+                | JournalTopic::SystemUnits { .. }
+                | JournalTopic::UserUnits { .. }
+                | JournalTopic::UserKills { .. }
                 | JournalTopic::EndedProcesses { .. }
                 | JournalTopic::ProgramOutput { .. }
                 | JournalTopic::Recent

@@ -58,6 +58,7 @@ pub fn explain(
     event.cause = trace_cause(inquiry, unit, ending, record.as_ref(), period);
     let is_cause_open = event.cause.requester.is_none()
         && event.cause.logged_out_user.is_none()
+        && !ending.was_cut_off_by_boot
         && (ending.job.is_some() || matches!(ending.kind(), EndKind::Killed | EndKind::Unknown));
     if is_cause_open {
         event.concurrent_activity = requesters::concurrent_activity(inquiry, unit, ending, period);
@@ -71,14 +72,18 @@ pub fn explain(
         .map(|stop| trace_cause(inquiry, unit, stop, None, period));
 
     let is_newest = all_candidates.iter().find(|it| it.unit == *unit) == Some(candidate);
-    aftermath::add(inquiry, &mut event, is_newest, unit_entries, period);
-
-    let moves = records::moves_during_run(unit, &event.ending, unit_entries);
-    event.rescued = moves.roots;
-    if !add_recorded_processes(&mut event, record, period) {
-        let lines = output.iter().chain(last_lines.iter().copied());
-        event.ended_processes =
-            ended_processes::infer(inquiry, unit, &event.ending, lines, &moves.pids);
+    event.has_unit_kept_running = event.ending.has_outlived_oom_kill() && record.is_none();
+    if !event.has_unit_kept_running {
+        aftermath::add(inquiry, &mut event, is_newest, unit_entries, period);
+        // A protection may have moved a daemon long before the time that the query asks about.
+        let all_entries = unit_endings::entries_about(inquiry, unit, 0);
+        let moves = records::moves_during_run(unit, &event.ending, all_entries);
+        event.rescued = moves.roots;
+        if !add_recorded_processes(&mut event, record, period) {
+            let lines = output.iter().chain(last_lines.iter().copied());
+            event.ended_processes =
+                ended_processes::infer(inquiry, unit, &event.ending, lines, &moves.pids);
+        }
     }
     for (pid, name) in &event.ending.oom_victims {
         if event.ended_processes.iter().all(|process| process.pid != *pid) {

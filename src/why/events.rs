@@ -14,7 +14,7 @@ use super::search::EndingSearch;
 use super::unit_endings::Candidate;
 use super::{coverage, end_event, lately, oom_kills, signalled};
 use crate::host::program::is_interpreter_binary;
-use crate::host::{JournalEntry, Manager, Pid, Process, State, UnitId};
+use crate::host::{JournalEntry, Manager, Pid, Process, State, SubState, UnitId};
 use crate::query::progress::{self, JobProgress};
 use crate::query::{Inquiry, names};
 
@@ -51,6 +51,8 @@ pub struct WhyAnswer {
     pub(super) is_unit: bool,
     /// Whether the subject is a unit that is running.
     pub(super) is_running_unit: bool,
+    /// Whether the subject is a unit that is active and has no process, as a SysV script can be.
+    pub(super) is_empty_unit: bool,
     /// Whether `unitscope watch` is running.
     pub(super) has_recorder: bool,
     /// The unit's current job, if that job is a stop or waits for one. A stop becomes an event only
@@ -78,7 +80,10 @@ pub fn answer_query(inquiry: &Inquiry, query: &WhyQuery) -> WhyAnswer {
     let mut answer = WhyAnswer { has_recorder: has_recorder(inquiry), ..WhyAnswer::default() };
     if let Some(unit) = loaded_unit {
         answer.is_unit = unit.state.get().is_some_and(State::exists);
-        answer.is_running_unit = unit.state.get().is_some_and(|state| !state.has_stopped());
+        answer.is_empty_unit = unit.members.is_empty()
+            && unit.state.get().is_some_and(|state| state.sub == SubState::Exited);
+        answer.is_running_unit =
+            !answer.is_empty_unit && unit.state.get().is_some_and(|state| !state.has_stopped());
         let job = inquiry.ignoring_gaps(|| progress::job_progress(inquiry, &unit.id));
         answer.pending_job = job.filter(|job| job.is_held_by_stop);
     }
@@ -128,6 +133,9 @@ pub fn answer_query(inquiry: &Inquiry, query: &WhyQuery) -> WhyAnswer {
         answer.events.extend(signalled::events(&search));
     }
     answer.events.sort_by_key(|event| Reverse(event.ending.ended_at));
+    if subject.is_empty() {
+        lately::limit_per_unit(&search, &mut answer.events);
+    }
     answer.has_older |= answer.events.len() > search.limit;
     answer.events.truncate(search.limit);
     if answer.events.is_empty() {
@@ -145,7 +153,8 @@ fn key(candidate: &Candidate) -> (UnitId, u64) {
 /// Marks the answer as incomplete where the journal may hide an event, or how an event came about.
 fn note_gaps(search: &EndingSearch, answer: &mut WhyAnswer) {
     let inquiry = search.inquiry;
-    for event in answer.events.iter().filter(|event| event.ending.kind() == EndKind::Unknown) {
+    let unknown = answer.events.iter().filter(|event| event.ending.kind() == EndKind::Unknown);
+    for event in unknown.filter(|event| !event.ending.was_cut_off_by_boot) {
         coverage::note_gap(
             inquiry,
             &format!("it lacks some of systemd's lines about {}", event.unit),
@@ -206,6 +215,7 @@ fn find<'h>(
     if found.candidates.is_empty() {
         found.candidates = search.by_other_units();
     }
+    found.candidates.extend(search.by_instances());
     found.candidates.extend(search.by_kill_messages());
     found.last_lines = search.last_lines_of_vanished_processes();
     found.last_lines.retain(|line| !has_unit_endings || line.unit.as_ref() != unit);

@@ -7,8 +7,8 @@
 
 use super::runs::RunEnding;
 use super::{SECOND, logged_runs};
-use crate::host::{JournalEntry, UnitId, message_id};
-use crate::query::Inquiry;
+use crate::host::{JobType, JournalEntry, UnitId, message_id};
+use crate::query::{Inquiry, logins};
 
 /// The longest time from the removal of a user's last session to the stop of the user's manager
 /// that is put down to the logout. UserStopDelaySec= is 10 s by default.
@@ -35,20 +35,31 @@ pub fn user_behind(
     ending: &RunEnding,
     period: &[JournalEntry],
 ) -> Option<String> {
+    if ending.job != Some(JobType::Stop) {
+        return None;
+    }
     let mut removals = period.iter().filter(|entry| {
         entry.uid == Some(0) && entry.field("MESSAGE_ID") == Some(message_id::SESSION_STOP)
     });
     let removal = if unit.is_login_session() {
         let session = unit.stem().strip_prefix("session-");
+        // Without KillUserProcesses=, a logout stops no scope, so somebody has ended the session.
+        let policy = inquiry.ignoring_gaps(|| inquiry.logout_policy());
+        let kills = |user: &str| policy.is_none_or(|it| it.kills_processes_of(&user.into()));
         removals.find(|entry| {
             entry.field("SESSION_ID") == session
+                && entry.field("USER_ID").is_some_and(kills)
                 && (ending.began_at..ending.ended_at + SECOND).contains(&entry.at)
         })
     } else {
-        let user = inquiry.host.machine.user_name(unit.user_manager()?.uid()?);
+        let uid = unit.user_manager()?.uid()?;
+        if inquiry.ignoring_gaps(|| logins::is_lingering(inquiry, uid)) {
+            return None;
+        }
+        let user = inquiry.host.machine.user_name(uid);
         removals.find(|entry| {
             entry.field("USER_ID") == Some(&user)
-                && (entry.at..entry.at + USER_STOP_DELAY).contains(&(ending.began_at + SECOND))
+                && (entry.at..entry.at + USER_STOP_DELAY).contains(&ending.began_at)
         })
     };
     Some(removal?.field("USER_ID")?.into())

@@ -39,25 +39,28 @@ impl ProcessRecord {
     }
 }
 
-/// Notes that a stop of the unit began at `at`. What its earlier stops did then no longer predicts
-/// the next.
-pub fn forget_earlier_stops(list: &mut [Loss], unit: &UnitId, at: u64) {
-    // The recorder and an action each note the same stop, with slightly different times.
-    for loss in list.iter_mut().filter(|loss| loss.unit == *unit && loss.at + SECOND < at) {
+/// Stops these losses from predicting the next stop.
+pub fn forget(list: &mut [Loss], disproved: &[Loss]) {
+    let is_disproved =
+        |loss: &Loss| disproved.iter().any(|it| (it.at, it.pid) == (loss.at, loss.pid));
+    for loss in list.iter_mut().filter(|loss| is_disproved(loss)) {
         loss.is_unexplained = false;
     }
 }
 
-/// Adds losses to the list. Each replaces an earlier loss of the same daemon in the same unit's
-/// stop, so that a daemon which is lost at every restart is listed once.
+/// Adds losses to the list. Each replaces one loss of the same daemon in an earlier stop of the
+/// same unit, so that a daemon which is lost at every restart is listed once.
 pub fn add(list: &mut Vec<Loss>, new_losses: &[Loss]) {
     for new in new_losses {
         let mut new = new.clone();
-        for old in list.extract_if(.., |old| is_same_daemon(old, &new)).collect::<Vec<_>>() {
-            if old.pid == new.pid {
-                new.is_missing |= old.is_missing;
-                new.is_unexplained |= old.is_unexplained;
-            }
+        // The recorder and an action each note the same loss, with slightly different times.
+        let same = list.iter().position(|old| is_same_daemon(old, &new) && old.pid == new.pid);
+        let earlier =
+            || list.iter().position(|old| is_same_daemon(old, &new) && old.at + SECOND < new.at);
+        if let Some(index) = same.or_else(earlier) {
+            let old = list.remove(index);
+            new.is_missing |= old.is_missing && same.is_some();
+            new.is_unexplained |= old.is_unexplained && same.is_some();
         }
         list.push(new);
     }

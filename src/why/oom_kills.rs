@@ -21,6 +21,8 @@ const STRETCH: u64 = 600 * SECOND;
 const STRETCH_LIMIT: usize = 10;
 /// How long a victim may take to exit, since the kernel has to free its memory first.
 const EXIT_TIME: u64 = 5 * SECOND;
+/// How late journald may date a kernel message on a host that is short of memory.
+const JOURNAL_LAG: u64 = 10 * SECOND;
 
 /// One process that the OOM killer ended.
 pub struct OomKill {
@@ -41,13 +43,14 @@ impl OomKill {
 
     /// Returns whether the kill is a part of this ending of the unit.
     pub fn belongs_to(&self, unit: &UnitId, ending: &RunEnding) -> bool {
-        let is_in_time =
-            self.at <= ending.ended_at + SECOND && ending.began_at <= self.at + EXIT_TIME;
         let killed = Some(CommandExit { setting: None, cause: ExitCause::Killed(Signal::KILL) });
         let has_unexplained_sigkill = ending.exit == killed && ending.client_signal.is_none();
-        let is_same_unit = self.unit == *unit
-            || (self.unit.kind() == UnitKind::Slice
-                && (has_unexplained_sigkill || ending.was_out_of_memory));
+        let looks_like_oom = has_unexplained_sigkill || ending.was_out_of_memory;
+        let is_same_unit =
+            self.unit == *unit || (self.unit.kind() == UnitKind::Slice && looks_like_oom);
+        let may_be_late = looks_like_oom && self.unit == *unit && ending.oom_victims.is_empty();
+        let lag = if may_be_late { JOURNAL_LAG } else { SECOND };
+        let is_in_time = self.at <= ending.ended_at + lag && ending.began_at <= self.at + EXIT_TIME;
         is_in_time && is_same_unit && ending.job.is_none()
     }
 

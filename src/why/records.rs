@@ -7,6 +7,7 @@
 
 use rustc_hash::FxHashSet;
 
+use super::manager_message::ManagerMessage;
 use super::runs::RunEnding;
 use super::{MILLISECOND, SECOND};
 use crate::host::{JournalEntry, Pid, UnitId};
@@ -92,12 +93,16 @@ pub fn start_requester(
 
 /// Returns the processes that unitscope moved out of the unit during the run with this ending.
 pub fn moves_during_run(unit: &UnitId, ending: &RunEnding, entries: &[JournalEntry]) -> Moves {
+    let is_start = |entry: &&JournalEntry| {
+        entry.at < ending.began_at
+            && entry.is_about(unit)
+            && ManagerMessage::parse(entry) == Some(ManagerMessage::Started)
+    };
+    let started_at = ending.run_started_at.or_else(|| Some(entries.iter().rfind(is_start)?.at));
     let mut moves = Moves::default();
     for entry in own_entries(OwnEntryKind::Moved, unit, entries) {
         let is_same_boot = entry.monotonic.is_some() == ending.is_in_this_boot;
-        if is_same_boot
-            && (ending.run_started_at.unwrap_or(0)..=ending.ended_at).contains(&entry.at)
-        {
+        if is_same_boot && (started_at.unwrap_or(0)..=ending.ended_at).contains(&entry.at) {
             moves.roots.extend(own_entry::record(entry).into_iter().flat_map(|it| it.rescued));
             moves.pids.extend(own_entry::pids(entry));
         }

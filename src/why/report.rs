@@ -106,8 +106,13 @@ fn no_events_sentence(subject: &str, answer: &WhyAnswer, is_complete: bool) -> S
         format!("The journal does not show that {subject} has ended.")
     } else if let Some(port) = subject.strip_prefix(':') {
         format!("No record names a process on port {port}. `unitscope why` lists what has ended.")
+    } else if answer.is_empty_unit {
+        format!(
+            "The unit {subject} is active, and has no process. If it had a daemon, systemd did not \
+             notice its end. {advice}"
+        )
     } else if answer.is_unit {
-        format!("The unit {subject} is not running, and the journal shows no run of it. {advice}")
+        format!("The unit {subject} is not running, and the journal shows no end of it. {advice}")
     } else {
         format!("The journal has no unit, program or PID {subject}. {advice}")
     }
@@ -271,14 +276,15 @@ fn ended_rows(event: &EndEvent, is_brief: bool) -> Doc {
     }
     let victims = &event.ending.oom_victims;
     let is_certain = event.is_recorded || (!victims.is_empty() && victims.len() == processes.len());
-    if is_certain || is_brief {
+    if is_certain || is_brief || event.has_unit_kept_running {
         return doc;
     }
 
     let has_started =
         event.ending.kind() != EndKind::Skipped && event.ending.failed_start.is_none();
     if !processes.is_empty() {
-        let caveat = "Inferred, and may be incomplete: systemd named these, or they had logged from that run and are gone. One may have ended earlier.";
+        let caveat = "Inferred, and may be incomplete: systemd named these, or they had logged \
+                      from that run and are gone. One may have ended earlier.";
         doc.push(row("", "").add(Tone::Dim, caveat));
     } else if has_started {
         let caveat = "none is known. This was not recorded, so it may be incomplete.";

@@ -90,6 +90,8 @@ pub struct RunEnding {
     pub is_implied_by_restart: bool,
     /// Whether the journal lacks messages about the unit that would tell a stop from a crash.
     pub is_cause_unknown: bool,
+    /// Whether the run began in an earlier boot, whose journal shows no end of it.
+    pub was_cut_off_by_boot: bool,
     /// Whether the run began to end during a reload, or just after one.
     pub was_reloading: bool,
     /// The signal of the `systemctl kill` that ended the run.
@@ -162,6 +164,11 @@ impl RunEnding {
             (Some(_), Some(_)) => (started_at + SECOND..=self.began_at).contains(&entry.at),
             _ => (started_at..=self.ended_at + 20 * MILLISECOND).contains(&entry.at),
         }
+    }
+
+    /// Returns whether the run went on after an OOM kill, as it does with OOMPolicy=continue.
+    pub fn has_outlived_oom_kill(&self) -> bool {
+        self.was_out_of_memory && self.result.is_none() && self.exit.is_none() && self.job.is_none()
     }
 
     /// Returns whether the run did its work and exited during its start, as Type=oneshot does.

@@ -86,6 +86,30 @@ impl<'h> EndingSearch<'_, 'h> {
         units.take(self.limit).flat_map(|unit| self.by_unit(&unit)).collect()
     }
 
+    /// Returns the endings of the loaded instances of a template with the subject's name, such as
+    /// `postgresql@15-main.service` for `postgresql`.
+    pub fn by_instances(&self) -> Vec<Candidate> {
+        let prefix = format!("{}@", self.subject);
+        let units = self.inquiry.host.sorted_units().into_iter().map(|unit| &unit.id);
+        let instances = units
+            .filter(|unit| unit.manager == Manager::System && unit.name().starts_with(&prefix));
+        instances.take(self.limit).flat_map(|unit| self.by_unit(unit)).collect()
+    }
+
+    /// Returns the entries of two topics. Any user can flood the second, which has the entries of
+    /// the users' managers, so it is read by itself.
+    pub fn entries_of_all_managers(
+        &self,
+        by_root: JournalTopic,
+        by_users: JournalTopic,
+    ) -> impl DoubleEndedIterator<Item = &'h JournalEntry> + use<'h> {
+        // A snapshot answers both topics with the same entries.
+        let is_users =
+            |entry: &&JournalEntry| entry.manager().is_some_and(|it| it != Manager::System);
+        let of_users = self.inquiry.journal_entries(by_users).iter().filter(is_users);
+        of_users.chain(self.inquiry.journal_entries(by_root).iter().filter(move |it| !is_users(it)))
+    }
+
     /// Returns the endings at which unitscope recorded the loss of a process that goes by the
     /// subject's name. With `only_taken_along`, a process that was part of the run does not count.
     pub fn by_records(&self, only_taken_along: bool) -> Vec<Candidate> {
@@ -154,9 +178,12 @@ impl<'h> EndingSearch<'_, 'h> {
 
     /// Returns the endings in which systemd had to kill a process with the subject's name or PID.
     pub fn by_kill_messages(&self) -> Vec<Candidate> {
-        let entries =
-            self.inquiry.journal_entries(JournalTopic::EndedProcesses { since: self.since });
-        let kills = entries.iter().rev().filter_map(|entry| {
+        let since = self.since;
+        let entries = self.entries_of_all_managers(
+            JournalTopic::EndedProcesses { since },
+            JournalTopic::UserKills { since },
+        );
+        let kills = entries.rev().filter_map(|entry| {
             let process = match ManagerMessage::parse(entry)? {
                 ManagerMessage::KillingProcess(pid, name) => (pid, name),
                 ManagerMessage::SignalledOnRequest(_, process) => process?,

@@ -7,7 +7,7 @@
 use super::manager_message::{ManagerMessage, Timeout};
 use super::runs::{EndKind, RunEnding};
 use super::{SECOND, logged_runs, records};
-use crate::host::{ActiveState, JobType, JournalEntry, JournalTopic, UnitId};
+use crate::host::{ActiveState, JobType, JournalEntry, JournalTopic, Manager, UnitId, UnitKind};
 use crate::query::Inquiry;
 use crate::store::journal_record::{JournalRecord, ProcessRecord};
 use crate::store::own_entry::{self, OwnEntryKind};
@@ -41,6 +41,8 @@ pub fn list(inquiry: &Inquiry, unit: &UnitId, entries: &[JournalEntry]) -> Vec<C
     let unlogged = inquiry.ignoring_gaps(|| {
         doubt_filtered_endings(inquiry, unit, &mut endings);
         add_recorded_endings(unit, entries, &mut endings);
+        endings.extend(ending_cut_off_by_boot(inquiry, unit, entries, &endings));
+        endings.sort_by_key(|ending| ending.ended_at);
         match RunEnding::from_unit_history(inquiry, unit) {
             Some(from_history) => merge_last_ending(&mut endings, from_history),
             None => unlogged_ending_of_running_unit(inquiry, unit, entries),
@@ -96,18 +98,29 @@ fn add_recorded_endings(unit: &UnitId, entries: &[JournalEntry], endings: &mut V
     let watch_entries = entries.iter().filter(|entry| {
         own_entry::kind(entry) == Some(OwnEntryKind::RunEnded) && own_entry::is_about(entry, unit)
     });
-    for entry in watch_entries {
-        let Some(record @ JournalRecord { ended_at: Some(at), .. }) = own_entry::record(entry)
-        else {
-            continue;
+    let records: Vec<(&JournalEntry, u64, JournalRecord)> = watch_entries
+        .filter_map(|entry| {
+            let record = own_entry::record(entry)?;
+            Some((entry, record.ended_at?, record))
+        })
+        .collect();
+    let holds = |ending: &RunEnding, at: u64| {
+        let earliest = match ending.run_started_at {
+            Some(started_at) if ending.is_implied_by_restart => started_at,
+            _ => ending.began_at.saturating_sub(SECOND),
         };
-        let known = endings.iter().position(|ending| {
-            let earliest = match ending.run_started_at {
-                Some(started_at) if ending.is_implied_by_restart => started_at,
-                _ => ending.began_at.saturating_sub(SECOND),
-            };
-            (earliest..=ending.ended_at + SECOND).contains(&at)
-        });
+        (earliest..=ending.ended_at + SECOND).contains(&at)
+    };
+    for &(entry, at, ref record) in &records {
+        // systemd logs no clean exit, so its first line can come long after the main process went.
+        let is_logged_late = |ending: &RunEnding| {
+            ending.job.is_none()
+                && ending.run_started_at.is_none_or(|started_at| started_at <= at)
+                && (at..at + LOOK_AHEAD).contains(&ending.began_at)
+                && !records.iter().any(|(_, other_at, _)| holds(ending, *other_at))
+        };
+        let known = (endings.iter().position(|ending| holds(ending, at)))
+            .or_else(|| endings.iter().position(is_logged_late).filter(|_| !record.had_job));
         let index = known.unwrap_or_else(|| {
             let is_in_this_boot = entry.monotonic.is_some();
             let unlogged =
@@ -116,6 +129,9 @@ fn add_recorded_endings(unit: &UnitId, entries: &[JournalEntry], endings: &mut V
             endings.len() - 1
         });
         let ending = &mut endings[index];
+        if !holds(ending, at) {
+            ending.began_at = at;
+        }
         if std::mem::take(&mut ending.is_implied_by_restart) {
             (ending.began_at, ending.ended_at) = (at, at);
         }
@@ -123,7 +139,56 @@ fn add_recorded_endings(unit: &UnitId, entries: &[JournalEntry], endings: &mut V
             ending.job = Some(if record.was_restarted { JobType::Restart } else { JobType::Stop });
         }
     }
-    endings.sort_by_key(|ending| ending.ended_at);
+}
+
+/// Returns the time of the unit's last message before this boot, if that message says that the unit
+/// is running.
+pub fn last_seen_running_before_boot(unit: &UnitId, entries: &[JournalEntry]) -> Option<u64> {
+    // A user's manager logs no clean exit, so its silence shows nothing.
+    let mut earlier = entries.iter().rev().filter(|entry| {
+        entry.monotonic.is_none() && unit.manager == Manager::System && entry.is_about(unit)
+    });
+    let (message, at) =
+        earlier.find_map(|entry| Some((ManagerMessage::parse(entry)?, entry.at)))?;
+    matches!(message, ManagerMessage::Started | ManagerMessage::Reloaded).then_some(at)
+}
+
+/// Returns the end of a daemon's run that began in an earlier boot and has no ending in `endings`.
+/// The time of that end is unknown, so the time of this boot stands in for it.
+fn ending_cut_off_by_boot(
+    inquiry: &Inquiry,
+    unit: &UnitId,
+    entries: &[JournalEntry],
+    endings: &[RunEnding],
+) -> Option<RunEnding> {
+    let seen_at = last_seen_running_before_boot(unit, entries)?;
+    let is_ended = |it: &RunEnding| !it.is_in_this_boot && it.ended_at + SECOND > seen_at;
+    if unit.kind() != UnitKind::Service
+        || endings.iter().any(|ending| {
+            is_ended(ending)
+                && !ending.has_outlived_oom_kill()
+                && ending.up_again_at != Some(seen_at)
+        })
+        || inquiry.stop_settings(unit).is_some_and(|settings| !settings.is_daemon())
+    {
+        return None;
+    }
+    let booted_at = inquiry.host.clock.to_real(0).max(seen_at);
+    let first_start = entries.iter().find(|entry| {
+        entry.monotonic.is_some()
+            && entry.is_about(unit)
+            && ManagerMessage::parse(entry) == Some(ManagerMessage::Started)
+    });
+    Some(RunEnding {
+        run_started_at: Some(seen_at),
+        began_at: booted_at,
+        ended_at: booted_at,
+        is_cause_unknown: true,
+        was_cut_off_by_boot: true,
+        next_start_at: first_start.map(|entry| entry.at),
+        up_again_at: first_start.map(|entry| entry.at),
+        ..RunEnding::default()
+    })
 }
 
 /// Adds what the properties of a stopped unit say about its last ending to the same ending from the
@@ -133,7 +198,15 @@ fn merge_last_ending(endings: &mut [RunEnding], from_history: RunEnding) -> Opti
         return Some(from_history);
     };
     // The two times disagree if the clock has been set since, but the run's ID still matches.
-    let is_same_run = last.invocation.is_some() && last.invocation == from_history.invocation;
+    let has_same_id = last.invocation.is_some() && last.invocation == from_history.invocation;
+    // A record of `watch` has no ID, and has the time of the main process's exit.
+    let is_recorded_in_run = last.run_started_at.is_none()
+        && last.result.is_none()
+        && !last.was_out_of_memory
+        && from_history
+            .run_started_at
+            .is_some_and(|at| (at..from_history.ended_at).contains(&last.ended_at));
+    let is_same_run = has_same_id || is_recorded_in_run;
     let last_time = last.cancelling_stop.as_deref().unwrap_or(last).ended_at;
     if !is_same_run && last_time + SECOND <= from_history.ended_at {
         return Some(from_history);

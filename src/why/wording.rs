@@ -51,6 +51,9 @@ pub fn describe_ending(ending: &RunEnding) -> String {
         EndKind::StartFailed if start_result == Some("assert") => {
             "its start failed, because an assert was false".into()
         }
+        EndKind::Unknown if ending.was_cut_off_by_boot => {
+            "the host has booted since, and no end was logged before that, as in a power cut".into()
+        }
         EndKind::Unknown => match exit {
             Some(exit) => format!("{exit}, and the journal lacks whether that was in a stop"),
             None => "the journal lacks the lines that would say how".into(),
@@ -76,9 +79,7 @@ pub fn describe_ending(ending: &RunEnding) -> String {
 fn describe_oom_kill(ending: &RunEnding) -> String {
     let victims: Vec<String> =
         ending.oom_victims.iter().map(|(pid, name)| format!("{name} ({pid})")).collect();
-    // With OOMPolicy=continue the unit outlives the kill, so systemd logs no result or exit.
-    let has_gone_on = ending.result.is_none() && ending.exit.is_none();
-    match (victims.is_empty(), has_gone_on) {
+    match (victims.is_empty(), ending.has_outlived_oom_kill()) {
         (true, true) => "the OOM killer ended one of its processes, and the unit went on".into(),
         (true, false) => "it ran out of memory, and the OOM killer struck".into(),
         (false, _) => format!("the kernel's OOM killer ended {}", words::list(&victims)),

@@ -62,16 +62,18 @@ why_names_the_victim_of_an_oom_kill() {
 # This step runs before the reboot. The recorder knows a daemon once it has seen it for some seconds.
 start_the_recorder() {
     unitscope watch --enable --yes
+    service sparing KillMode=process "nohup_start spared; become sparing"
     sleep 8
 }
 
-# The orphan `stray` is started only once, so the reboot has lost it. The orphan `cache` is back, and is no loss.
+# The reboot has lost the orphans `stray` and `spared`, although the second outlived its unit's stop. The orphan `cache` is back.
 why_names_the_daemon_that_the_reboot_lost() {
     await cache guarded
     same True "$(asked "j['events'][0]['recorded'] and 'stray' in [p['name'] for p in j['events'][0]['ended']]" why stray)"
     says 'shutdown|reboot' unitscope why stray
     asked "[f['message'] for f in j['findings'] if f['code'] == 'daemon-lost']" check >/tmp/lost
     grep stray /tmp/lost
+    grep spared /tmp/lost
     exits 1 grep -w cache /tmp/lost
 }
 

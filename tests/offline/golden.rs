@@ -17,6 +17,7 @@ const HAZARDS: &str = "--from hazards.snapshot";
 const FAULTS: &str = "--from faults.snapshot";
 const DAEMONS: &str = "--from daemons.snapshot";
 const HISTORY: &str = "--from history.snapshot";
+const LOSSES: &str = "--from losses.snapshot";
 const INCIDENTS: &str = "--from incidents.snapshot";
 const REACH: &str = "--from reach.snapshot";
 const FIRST_RELEASE: &str = "--from v1.snapshot";
@@ -376,6 +377,22 @@ fn check() {
             (DEMO, "check filebeat --ignore left-stopped,policy-rc-d"),
             (DEMO, "check sensu-agent --json"),
             (FAULTS, "check huge --json"),
+        ],
+    );
+}
+
+#[test]
+fn losses() {
+    assert_golden(
+        "losses",
+        &[
+            (LOSSES, "check"),
+            (LOSSES, "impact sweeper"),
+            (LOSSES, "why"),
+            (LOSSES, "why :7001"),
+            (LOSSES, "why mongod"),
+            (LOSSES, "watch --enable --dry-run"),
+            (LOSSES, "protect --all --dry-run"),
         ],
     );
 }

@@ -14,6 +14,7 @@ use crate::collect::liveness::is_alive;
 use crate::forecast::scenario::Action;
 use crate::host::{LossOccasion, Pid, UnitId};
 use crate::query::daemons::DaemonKind;
+use crate::query::losses::disproved_by_stop;
 use crate::store::journal_record::ProcessRecord;
 use crate::store::losses;
 use crate::why::loss_list;
@@ -90,7 +91,7 @@ pub fn compare_processes(
 /// Notes the daemons that ended with the job against the forecast, so that the next forecast warns
 /// of them. A daemon that a warning has named again stays on the list.
 fn remember_surprises(
-    actor: &Actor,
+    actor: &mut Actor,
     expectation: &Expectation,
     named: &UnitId,
     ended: &[&ExpectedProcess],
@@ -111,9 +112,10 @@ fn remember_surprises(
             Some(loss)
         })
         .collect();
+    let disproved = actor.query_host(|inquiry| disproved_by_stop(inquiry, named, asked_at));
     // Only root can write the list, and the result has reported the surprises anyway.
     let _ = losses::update(clock.real, |list| {
-        loss_list::forget_earlier_stops(list, named, asked_at);
+        loss_list::forget(list, &disproved);
         loss_list::add(list, &new_losses);
     });
 }

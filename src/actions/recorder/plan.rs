@@ -66,7 +66,7 @@ pub fn enable(inquiry: &Inquiry) -> Result<Planned<RecorderChange>, Refusal> {
             let paths = ServicePaths::new(&service);
             // A unit file from before the package was installed would hide the package's.
             changes.files.extend(leftovers(inquiry, [paths.unit_file.as_str()]));
-            changes.files.extend(leftovers(inquiry, COPY_PATHS));
+            changes.files.extend(unused_copies(inquiry));
             changes.files.push((paths.link, Content::Link(unit_file)));
             changes.to_stop.push(service.clone());
             changes.to_start.push(service);
@@ -81,10 +81,7 @@ pub fn enable(inquiry: &Inquiry) -> Result<Planned<RecorderChange>, Refusal> {
 pub fn disable(inquiry: &Inquiry) -> Planned<RecorderChange> {
     let mut changes = UnitChanges::default();
     changes.remove_service(inquiry, &UnitId::recorder());
-    // The operator may have run `protect` with the copy, which then has to stay.
-    let in_use = protection::installed_mover(inquiry).map(|(program, _)| program);
-    let copies = leftovers(inquiry, COPY_PATHS).into_iter();
-    changes.files.extend(copies.filter(|(path, _)| Some(path) != in_use.as_ref()));
+    changes.files.extend(unused_copies(inquiry));
     planned(inquiry, None, changes)
 }
 
@@ -108,6 +105,15 @@ fn leftovers<const N: usize>(inquiry: &Inquiry, paths: [&str; N]) -> Vec<(Text, 
     let present =
         paths.into_iter().map(Text::from).filter(|it| inquiry.is_present(it) == Some(true));
     present.map(|path| (path, Content::Nothing)).collect()
+}
+
+/// Returns the removal of the binary's copies, except one with which the operator has run
+/// `protect`.
+fn unused_copies(inquiry: &Inquiry) -> Vec<(Text, Content)> {
+    let in_use = protection::installed_mover(inquiry).map(|(program, _)| program);
+    let mut copies = leftovers(inquiry, COPY_PATHS);
+    copies.retain(|(path, _)| Some(path) != in_use.as_ref());
+    copies
 }
 
 /// Returns a path for the binary's copy, above which only root can write.

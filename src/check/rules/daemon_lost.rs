@@ -1,13 +1,14 @@
 //! The `daemon-lost` rule: the recorder, `unitscope watch`, saw a daemon end with a job or a crash
 //! that was not its own, and the daemon does not run again.
 
-use std::time::Duration;
+use std::collections::BTreeSet;
 
 use crate::check::checked_unit::CheckedUnit;
 use crate::host::{Loss, LossOccasion};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{NO_ARGUMENTS, as_root, systemctl_for_unit};
-use crate::query::{Inquiry, losses};
+use crate::query::Inquiry;
+use crate::query::losses::{self, Comeback};
 use crate::text::{time, words};
 
 pub const DAEMON_LOST: Code = Code {
@@ -17,22 +18,28 @@ pub const DAEMON_LOST: Code = Code {
     severity: Severity::Warning,
     documentation: "In the last day, the recorder saw a daemon end with a stop, a restart, a crash \
         or a shutdown that was not its own, and the daemon does not run again. The fix starts it, \
-        but without its old environment. The finding clears when the same program runs again as the \
-        same user, or a new process listens on its port. Only root sees this finding.",
+        but without its old environment. The finding clears when the daemon runs again as the \
+        same user, or a service listens on its port. Only root sees this finding.",
 };
 
 /// Returns a finding for each missing daemon on the host.
 pub(super) fn check_host(inquiry: &Inquiry) -> Vec<Finding> {
-    let missing = losses::still_missing(inquiry, Duration::ZERO);
-    missing.into_iter().map(|loss| finding(inquiry, loss)).collect()
+    findings(inquiry, losses::still_missing(inquiry, Comeback::Present))
 }
 
 /// Returns a finding for each missing daemon that ran in the unit, or that its end took along.
 pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
-    let mut missing = losses::still_missing(inquiry, Duration::ZERO);
+    let mut missing = losses::still_missing(inquiry, Comeback::Present);
     missing.retain(|loss| loss.unit == *unit || loss.home == *unit);
-    missing.into_iter().map(|loss| finding(inquiry, loss)).collect()
+    findings(inquiry, missing)
+}
+
+/// Returns one finding for each daemon, although several jobs at once may be blamed for its loss.
+fn findings(inquiry: &Inquiry, missing: Vec<&Loss>) -> Vec<Finding> {
+    let mut seen = BTreeSet::new();
+    let distinct = missing.into_iter().filter(|loss| seen.insert((loss.pid, &loss.name)));
+    distinct.map(|loss| finding(inquiry, loss)).collect()
 }
 
 fn finding(inquiry: &Inquiry, loss: &Loss) -> Finding {

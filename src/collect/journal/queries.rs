@@ -27,6 +27,11 @@ const COMPLAINING_FUNCTIONS: [&str; 4] = [
     "service_dispatch_timer",
     "scope_dispatch_timer",
 ];
+/// The functions in which systemd logs each process that a stop kills, and each that
+/// `systemctl kill` signals.
+const KILLING_FUNCTIONS: [&str; 2] = ["log_kill", "kill_common_log"];
+/// The matches for the entries of every user's manager.
+const BY_USER_MANAGERS: &str = "_COMM=systemd _SYSTEMD_USER_UNIT=init.scope";
 const MICROS_PER_SECOND: u64 = 1_000_000;
 
 /// Returns the query that reads a topic. Each number is the most entries that are read.
@@ -67,12 +72,18 @@ pub fn query_for(topic: &JournalTopic) -> JournalQuery {
             }
         }
         JournalTopic::EndedProcesses { since } => {
-            // systemd's function `log_kill` logs each process that a stop kills, and
-            // `kill_common_log` each that `systemctl kill` signals.
             let ours = "UNITSCOPE_ACTION=ended UNITSCOPE_ACTION=watch UNITSCOPE_ACTION=move";
-            let kills = in_functions(&["log_kill", "kill_common_log"]);
-            let arguments = format!("{} {BY_UNITSCOPE} {ours} + {kills}", since_option(*since));
+            let kills = in_functions(&KILLING_FUNCTIONS);
+            let arguments =
+                format!("{} {BY_UNITSCOPE} {ours} + _PID=1 {kills}", since_option(*since));
             JournalQuery::newest(5000, &arguments)
+        }
+        JournalTopic::UserKills { since } => {
+            let kills = in_functions(&KILLING_FUNCTIONS);
+            JournalQuery::newest(
+                2000,
+                &format!("{} {BY_USER_MANAGERS} {kills}", since_option(*since)),
+            )
         }
         JournalTopic::ProgramOutput { name, since } => {
             let mut query = JournalQuery::newest(2000, &since_option(*since));
@@ -90,10 +101,12 @@ pub fn query_for(topic: &JournalTopic) -> JournalQuery {
             }
             query
         }
-        JournalTopic::AllUnits { since } => JournalQuery::newest(
-            5000,
-            &format!("{} _PID=1 + _COMM=systemd + {BY_UNITSCOPE}", since_option(*since)),
-        ),
+        JournalTopic::UserUnits { since } => {
+            JournalQuery::newest(2000, &format!("{} {BY_USER_MANAGERS}", since_option(*since)))
+        }
+        JournalTopic::SystemUnits { since } => {
+            JournalQuery::newest(5000, &format!("{} _PID=1 + {BY_UNITSCOPE}", since_option(*since)))
+        }
         JournalTopic::KernelErrors { since } => {
             JournalQuery::newest(2000, &format!("{} {KERNEL_ERRORS}", since_option(*since)))
         }
@@ -102,7 +115,7 @@ pub fn query_for(topic: &JournalTopic) -> JournalQuery {
             &format!("{} {} _TRANSPORT=kernel", since_option(*from), until_option(*to)),
         ),
         JournalTopic::LastBefore(at) => {
-            JournalQuery::newest(1, &format!("{} _PID=1", until_option(*at)))
+            JournalQuery::newest(1, &format!("{} _PID=1 PRIORITY=6", until_option(*at)))
         }
         JournalTopic::Recent => JournalQuery::newest(3000, &host_events(Manager::System)),
     }

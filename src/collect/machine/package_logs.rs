@@ -88,11 +88,15 @@ fn local_second(text: &str, zone: &TimeZone) -> Option<i64> {
 /// the next action.
 fn dpkg_spans(log: &str, zone: &TimeZone) -> Vec<Span> {
     let mut spans: Vec<Span> = Vec::new();
+    // A removal logs a status before its action, and that line is no part of an earlier run's span.
+    let mut first_of_run = 0;
     for line in log.lines() {
         let Some(second) = local_second(line, zone) else { continue };
         match line.split(' ').skip(2).collect::<Vec<_>>()[..] {
+            ["startup", ..] => first_of_run = spans.len(),
             ["status", _, package, ..] => {
-                if let Some(span) = spans.last_mut().filter(|span| span.package == package) {
+                let last = spans[first_of_run..].last_mut();
+                if let Some(span) = last.filter(|span| span.package == package) {
                     span.seconds = *span.seconds.start()..=second;
                 }
             }

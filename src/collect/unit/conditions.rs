@@ -18,7 +18,7 @@ use crate::collect::files::parse::parse_boolean;
 use crate::collect::files::proc::read_up_to;
 use crate::collect::machine::accounts::AccountFile;
 use crate::collect::process::status::StatusFile;
-use crate::host::{Behaviour, Manager, ManagerInfo, ReadError};
+use crate::host::{Behaviour, FIRST_REGULAR_UID, Manager, ManagerInfo, ReadError};
 use crate::text::Text;
 
 /// The names of the capabilities without "cap_", in the order of their bits.
@@ -29,8 +29,6 @@ const CAPABILITIES: &str = "chown dac_override dac_read_search fowner fsetid kil
     syslog wake_alarm block_suspend audit_read perfmon bpf checkpoint_restore";
 const BACKUP_SUFFIXES: [&str; 7] =
     ["~", ".rpmnew", ".rpmsave", ".dpkg-old", ".dpkg-dist", ".swp", ".bak"];
-/// The lowest UID that is not a system user's.
-const FIRST_REGULAR_UID: u32 = 1000;
 /// The number of hexadecimal digits in a machine ID.
 const ID_DIGITS: usize = 32;
 

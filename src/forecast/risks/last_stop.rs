@@ -37,6 +37,8 @@ fn endangered(context: &RiskContext, loss: &Loss) -> Vec<Pid> {
         return Vec::new();
     }
     let history = inquiry.ignoring_gaps(|| inquiry.history(&loss.unit));
+    // After an automatic restart, the unit's last end was no stop.
+    let history = history.filter(|history| history.restarts.unwrap_or(0) == 0);
     let last_stop_at = history.map_or(0, |history| history.left_active_at);
     let mut pids = losses::successors(inquiry, loss);
     pids.retain(|pid| {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use crate::forecast::affected::AffectedUnits;
-use crate::host::{Manager, Pid, UnitId, UnitKind};
+use crate::host::{FIRST_REGULAR_UID, Manager, Pid, UnitId, UnitKind};
 use crate::impact::logout;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::enable_linger;
@@ -23,9 +23,6 @@ pub const LOGOUT_REMOVES_IPC: Code = Code {
         whenever that user's last session ends. Enable lingering, or give the service a system \
         user. `check` reports this too.",
 };
-
-/// The lowest UID that is not a system user's. logind spares the IPC objects of system users.
-const FIRST_REGULAR_UID: u32 = 1000;
 
 /// The UIDs from systemd's dynamic users to `nobody`, with which no person logs in.
 const RESERVED_UIDS: RangeInclusive<u32> = 61_184..=65_535;

@@ -254,7 +254,7 @@ mod tests {
     #[test]
     fn each_word_is_in_a_fixture() {
         // A snapshot has only one cgroup layout, so no single fixture can hold every word.
-        let fixtures = ["v1-every-field", "v1", "239", "reach", "incidents"]
+        let fixtures = ["v1-every-field", "v1", "239", "reach", "incidents", "losses"]
             .map(|name| std::fs::read_to_string(format!("tests/fixtures/{name}.snapshot")).unwrap())
             .concat();
         for word in super::WORDS {

@@ -98,22 +98,30 @@ impl Client {
 /// names no unit.
 pub fn find_for_stop(inquiry: &Inquiry, unit: &UnitId, clients: &[Client]) -> Option<Requester> {
     const STOPS: [Verb; 2] = [Verb::Stop, Verb::Restart];
-    find_naming(inquiry, &STOPS, unit, clients)
-        .or_else(|| {
-            let causes = dependency_chain::possible_causes(inquiry, unit);
-            choose(clients, |client| {
-                client.is_fresh()
-                    && (client.asks(inquiry, &STOPS, &causes.by_stop)
-                        || client.asks(inquiry, &[Verb::Start, Verb::Restart], &causes.by_start))
-            })
+    let naming = find_naming(inquiry, &STOPS, unit, clients);
+    if naming.as_ref().is_some_and(|requester| requester.is_certain) {
+        return naming;
+    }
+    let through_dependencies = || {
+        let causes = dependency_chain::possible_causes(inquiry, unit);
+        choose(clients, |client| {
+            client.is_fresh()
+                && (client.asks(inquiry, &STOPS, &causes.by_stop)
+                    || client.asks(inquiry, &[Verb::Start, Verb::Restart], &causes.by_start))
         })
-        .or_else(|| {
-            choose(clients, |client| {
-                client.is_fresh()
-                    && client.can_reach(unit)
-                    && client.request.unnamed_effect_on(unit).is_some()
-            })
-        })
+    };
+    let unnamed = choose(clients, |client| {
+        client.is_fresh()
+            && client.can_reach(unit)
+            && client.request.unnamed_effect_on(unit).is_some()
+    });
+    // An ordinary user's command may be waiting for polkit, and so gives way to any that is not.
+    let has_rights = |requester: &Requester| {
+        let client = clients.iter().find(|client| client.requester.pid == requester.pid);
+        client.is_some_and(|client| client.is_fresh() && client.requester.is_certain)
+    };
+    let found = [naming, through_dependencies(), unnamed].into_iter().flatten();
+    found.min_by_key(|requester| !has_rights(requester))
 }
 
 /// Returns who asked for one of `verbs`, and named the unit.

@@ -12,11 +12,12 @@ use rustc_hash::FxHashSet;
 use super::known_process::{self, KnownProcess};
 use crate::collect::liveness::is_pid_taken;
 use crate::collect::{Collector, read_clock};
+use crate::host::known_programs::CONTAINER_CLIENTS;
 use crate::host::{
     ActiveState, Change, Host, KillMode, Pid, ProcessId, StopSettings, SubState, UnitId, UnitKind,
 };
 use crate::query::Inquiry;
-use crate::text::Text;
+use crate::text::{Text, file_name};
 
 /// A process that is younger than this is due to be read again at every poll, because a daemon
 /// changes its directory and opens its ports early on.
@@ -32,6 +33,8 @@ pub struct EndedRun {
     pub left_active_at: Option<u64>,
     /// Whether the unit is starting or running again.
     pub is_restarted: bool,
+    /// Whether `Restart=` made the unit's latest start.
+    pub was_auto_restarted: bool,
 }
 
 /// What tells one run of a unit from the next.
@@ -50,6 +53,8 @@ pub struct KnownRun {
     pub is_long_running_service: bool,
     /// Whether the unit's KillMode ends every process in its cgroup.
     pub kills_whole_cgroup: bool,
+    /// Whether the main process or a stop command is a program such as `docker` or `podman`.
+    pub runs_container_client: bool,
     /// The processes, with those that have gone lately.
     pub processes: Vec<KnownProcess>,
     /// The further strays, of which there were too many to describe.
@@ -64,10 +69,15 @@ struct UnitSample {
     is_stopping: bool,
     /// When the unit's last stop began, on the monotonic clock. Only read if a known run has ended.
     left_active_at: Option<u64>,
+    /// Whether systemd counts an automatic restart. Only read if a known run has ended.
+    has_restarts: bool,
     /// Whether a daemon's main process has exited while RemainAfterExit keeps the unit active. The
     /// run then counts as ended, although its ID stays the same.
     has_lost_main: bool,
 }
+
+/// Some units as they are now. A unit whose manager has not answered has no sample.
+pub struct Samples(Vec<(UnitId, Option<UnitSample>)>);
 
 /// The current run of each unit that can have processes.
 #[derive(Default)]
@@ -154,8 +164,8 @@ impl KnownRuns {
         })
     }
 
-    /// Samples the units that have changed, and returns the runs that have ended.
-    pub fn update(&mut self, collector: &mut Collector) -> Vec<EndedRun> {
+    /// Samples the units that have changed.
+    pub fn sample(&self, collector: &mut Collector) -> Samples {
         collector.ask(connect_to_user_managers);
         let units = self.take_changed_units(collector);
         for unit in &units {
@@ -167,9 +177,13 @@ impl KnownRuns {
                 units.iter().map(|unit| sample_unit(inquiry, unit, self.runs.get(unit))).collect()
             })
             .value;
+        Samples(units.into_iter().zip(samples).collect())
+    }
 
+    /// Replaces the known runs with the samples, and returns the runs that have ended.
+    pub fn update(&mut self, collector: &mut Collector, samples: Samples) -> Vec<EndedRun> {
         let mut ended_runs = Vec::new();
-        for (unit, sample) in units.into_iter().zip(samples) {
+        for (unit, sample) in samples.0 {
             let sample = match sample {
                 Some(sample) => sample,
                 // A user's manager that has exited will never answer, and its units are gone.
@@ -201,8 +215,13 @@ impl KnownRuns {
 
     /// Replaces the unit's known run with the sampled run. Returns the known run if it has ended.
     fn apply_sample(&mut self, host: &Host, unit: UnitId, sample: UnitSample) -> Option<EndedRun> {
-        let UnitSample { run: mut current_run, is_stopping, left_active_at, has_lost_main } =
-            sample;
+        let UnitSample {
+            run: mut current_run,
+            is_stopping,
+            left_active_at,
+            has_restarts,
+            has_lost_main,
+        } = sample;
         let mut ended_run = self.runs.remove(&unit);
         if let Some(current_run) = &mut current_run
             && let Some(same_run) =
@@ -216,7 +235,13 @@ impl KnownRuns {
         let run = ended_run?;
         // A time before this run's start belongs to an earlier stop.
         let left_active_at = left_active_at.filter(|at| *at >= run.started_at());
-        Some(EndedRun { unit, run, left_active_at, is_restarted })
+        Some(EndedRun {
+            unit,
+            run,
+            left_active_at,
+            is_restarted,
+            was_auto_restarted: is_restarted && has_restarts,
+        })
     }
 }
 
@@ -278,7 +303,9 @@ fn sample_unit(inquiry: &Inquiry, unit: &UnitId, known: Option<&KnownRun>) -> Op
 
     let mut sample = UnitSample::default();
     if known.is_some_and(|known| Some(&known.id) != id.as_ref()) {
-        sample.left_active_at = inquiry.history(unit).map(|history| history.left_active_at);
+        let history = inquiry.history(unit);
+        sample.left_active_at = history.map(|history| history.left_active_at);
+        sample.has_restarts = history.is_some_and(|history| history.restarts > Some(0));
     }
     let (Some(run), Some(id)) = (run, id) else {
         return Some(sample);
@@ -292,6 +319,7 @@ fn sample_unit(inquiry: &Inquiry, unit: &UnitId, known: Option<&KnownRun>) -> Op
         is_long_running_service: unit.kind() == UnitKind::Service
             && inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon),
         kills_whole_cgroup: run.kill_mode.is_none_or(KillMode::kills_whole_cgroup),
+        runs_container_client: runs_container_client(inquiry, unit, run.main),
         processes,
         left_out,
     });
@@ -299,4 +327,14 @@ fn sample_unit(inquiry: &Inquiry, unit: &UnitId, known: Option<&KnownRun>) -> Op
     sample.has_lost_main = state.sub == SubState::Exited
         && known.is_some_and(|known| known.is_long_running_service && known.main_pid.is_some());
     Some(sample)
+}
+
+fn runs_container_client(inquiry: &Inquiry, unit: &UnitId, main: Option<Pid>) -> bool {
+    let main = main.and_then(|pid| inquiry.host.stat(pid));
+    let settings = inquiry.stop_settings(unit).filter(|_| unit.kind() == UnitKind::Service);
+    let arguments = settings.into_iter().flat_map(|it| &it.exec_stop).flat_map(|exec| &exec.args);
+    // The command may be inside the script of `sh -c`.
+    let words = arguments.flat_map(|argument| argument.bytes().split(u8::is_ascii_whitespace));
+    let mut names = words.map(file_name).chain(main.map(|stat| stat.name.bytes()));
+    names.any(|name| CONTAINER_CLIENTS.contains(name))
 }

@@ -2,41 +2,37 @@
 //! that was not their own. `unitscope check` reports those that are still missing, and the forecast
 //! warns of those that no rule explains.
 
-use std::time::Duration;
-
 use super::known_process::KnownProcess;
 use super::report::RunReport;
 use super::taken_along::is_daemon_at;
 use crate::collect::{Collector, read_clock};
-use crate::host::{Host, Loss, LossOccasion, Manager, UnitId, UnitKind};
+use crate::host::{Host, Loss, LossOccasion, Manager, UnitKind};
 use crate::query::daemons::DaemonKind;
-use crate::query::losses::still_missing;
+use crate::query::losses::{Comeback, disproved_by_stop, still_missing};
 use crate::store::losses;
 use crate::text::io_error_text;
 use crate::why::loss_list;
-
-/// A lost daemon counts as back for good once its successor has lived this long.
-const SETTLED_AGE: Duration = Duration::from_secs(2);
 
 /// The changes to the list that have yet to be written, as when the disk is full.
 #[derive(Default)]
 pub struct UnsavedLosses {
     losses: Vec<Loss>,
-    /// The units that a job has stopped, each with the time in microseconds since the epoch.
-    stops: Vec<(UnitId, u64)>,
+    /// The earlier losses whose programs have now outlived a stop of the same unit.
+    disproved: Vec<Loss>,
     has_reported_failure: bool,
 }
 
 impl UnsavedLosses {
     /// Notes the losses in a complete report. Returns whether there are any.
-    pub fn add(&mut self, host: &Host, report: &RunReport) -> bool {
+    pub fn add(&mut self, collector: &mut Collector, report: &RunReport) -> bool {
         let at = report.noticed.to_real(report.began_at);
         if report.had_job() && !report.is_shutdown && report.unit.kind() == UnitKind::Service {
-            self.stops.retain(|(unit, _)| *unit != report.unit);
-            self.stops.push((report.unit.clone(), at));
+            let answer = collector.ask(|inquiry| disproved_by_stop(inquiry, &report.unit, at));
+            self.disproved.extend(answer.value);
         }
+        let host = &collector.host;
         let own = report.run.processes.iter().filter(|process| is_own_loss(host, report, process));
-        let lost = own.chain(&report.foreign);
+        let lost = own.chain(report.foreign.iter().filter(|it| !is_stopped_on_purpose(report, it)));
         let new_losses: Vec<Loss> =
             lost.filter_map(|process| to_loss(report, process, at)).collect();
         loss_list::add(&mut self.losses, &new_losses);
@@ -46,14 +42,12 @@ impl UnsavedLosses {
     /// Writes the changes. After a failure they are kept for the next call, and `print` is told
     /// once.
     pub fn save(&mut self, print: &dyn Fn(&str)) {
-        if self.losses.is_empty() && self.stops.is_empty() {
+        if self.losses.is_empty() && self.disproved.is_empty() {
             return;
         }
         let outcome = losses::update(read_clock().real, |list| {
+            loss_list::forget(list, &self.disproved);
             loss_list::add(list, &self.losses);
-            for (unit, at) in &self.stops {
-                loss_list::forget_earlier_stops(list, unit, *at);
-            }
         });
         match outcome {
             Ok(()) => *self = Self::default(),
@@ -72,7 +66,7 @@ impl UnsavedLosses {
 /// loss.
 pub fn note_returns(collector: &mut Collector) {
     let answer = collector.ask(|inquiry| {
-        let missing = still_missing(inquiry, SETTLED_AGE);
+        let missing = still_missing(inquiry, Comeback::Lasting);
         let marked = inquiry.losses().iter().filter(|loss| loss.is_missing);
         marked.filter(|loss| !missing.contains(loss)).cloned().collect::<Vec<Loss>>()
     });
@@ -109,10 +103,17 @@ fn is_own_loss(host: &Host, report: &RunReport, process: &KnownProcess) -> bool 
                 _ => false,
             };
     }
-    let has_crashed = report.run.is_long_running_service && report.main_exit.is_some();
+    let has_crashed = report.run.is_long_running_service && report.has_main_daemon();
     record.is_orphan_or_leftover
         && matches!(process.daemon, Some(DaemonKind::Orphan | DaemonKind::Container))
         && (report.had_job() || has_crashed)
+}
+
+/// Returns whether a process in another cgroup is what the unit exists to run: its main process, as
+/// with PAMName=, or a container that the unit's commands start and stop.
+fn is_stopped_on_purpose(report: &RunReport, process: &KnownProcess) -> bool {
+    report.run.main_pid == Some(process.record.pid)
+        || (process.daemon == Some(DaemonKind::Container) && report.run.runs_container_client)
 }
 
 fn to_loss(report: &RunReport, process: &KnownProcess, at: u64) -> Option<Loss> {

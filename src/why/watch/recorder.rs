@@ -35,7 +35,8 @@ const LONGEST_DOWN_TIME: u64 = 7 * 86_400 * SECOND;
 
 /// A service whose last run has been reported.
 struct StoppedService {
-    noticed_at: u64,
+    /// When the run began to end.
+    began_at: u64,
     /// The jobs that ended the run, and so are no request for the next start.
     job_ids: Vec<u32>,
 }
@@ -48,6 +49,9 @@ pub struct Recorder<'p> {
     sightings: Sightings,
     /// The reports that have yet to be written, oldest first.
     pending: Vec<RunReport>,
+    /// The daemons that a report has claimed for no better reason than the time of their exit, each
+    /// with its unit and that time. Any other job that was under way is as likely a cause.
+    claimed_by_time: Vec<(UnitId, KnownProcess, u64)>,
     stopped: BTreeMap<UnitId, StoppedService>,
     unsaved_losses: UnsavedLosses,
     rate_limit: RateLimit,
@@ -66,6 +70,7 @@ impl<'p> Recorder<'p> {
             known_runs: KnownRuns::default(),
             signals_by_unit: BTreeMap::new(),
             pending: Vec::new(),
+            claimed_by_time: Vec::new(),
             stopped: BTreeMap::new(),
             unsaved_losses: UnsavedLosses::default(),
             rate_limit: RateLimit::default(),
@@ -134,7 +139,8 @@ impl<'p> Recorder<'p> {
         let earliest =
             signalled.chain(self.pending.iter().map(|it| it.began_at)).fold(now, u64::min);
         self.known_runs.forget_exits_before(earliest.saturating_sub(2 * CRASH_LEAD));
-        self.stopped.retain(|_, stopped| now < stopped.noticed_at + LONGEST_DOWN_TIME);
+        self.claimed_by_time.retain(|(.., gone_at)| *gone_at >= earliest);
+        self.stopped.retain(|_, stopped| now < stopped.began_at + LONGEST_DOWN_TIME);
         self.sightings.receive(&self.collector.host);
         self.unsaved_losses.save(self.print);
         losses::note_returns(&mut self.collector);
@@ -150,17 +156,18 @@ impl<'p> Recorder<'p> {
     /// signals arrived meanwhile, which call for another listing.
     pub fn update_units(&mut self) -> bool {
         self.collector.refresh_units(&[]);
-        // Most signals that arrived during the listing are about the state that the listing shows.
+        let samples = self.known_runs.sample(&mut self.collector);
+        // The signals that explain an end in the samples have to be noted for the run that ended.
         let has_new_signals = self.receive_signals(Duration::ZERO);
 
-        let ended_runs = self.known_runs.update(&mut self.collector);
+        let ended_runs = self.known_runs.update(&mut self.collector, samples);
         let host = &self.collector.host;
         let state_of = |unit: &UnitId| host.unit(unit).and_then(|unit| unit.state.get());
         let is_shutdown = UnitId::new(Manager::System, "shutdown.target")
             .is_some_and(|target| state_of(&target).is_some_and(|state| state.has_job));
         for ended in ended_runs {
             let signals = self.signals_by_unit.remove(&ended.unit);
-            self.pending.push(RunReport::new(ended, signals, host.clock, is_shutdown));
+            self.pending.push(RunReport::new(ended, signals, read_clock(), is_shutdown));
         }
 
         // A job that has finished without ending the run, such as a reload, must not explain a
@@ -242,13 +249,9 @@ impl<'p> Recorder<'p> {
         if taken_along::can_be_blamed(&report) {
             self.add_foreign_daemons(&mut report);
         }
-        let is_daemon = |process: &KnownProcess| process.daemon == Some(DaemonKind::Main);
-        if report.run.processes.iter().any(is_daemon) {
-            let (noticed_at, job_ids) = (report.noticed.monotonic, report.job_ids.clone());
-            self.stopped.insert(report.unit.clone(), StoppedService { noticed_at, job_ids });
-        }
+        let had_main_daemon = report.has_main_daemon();
         report.keep_ended_processes();
-        let has_lost_daemon = self.unsaved_losses.add(&self.collector.host, &report);
+        let has_lost_daemon = self.unsaved_losses.add(&mut self.collector, &report);
         self.unsaved_losses.save(self.print);
 
         // Oneshot services and login sessions end all the time, and that alone is not worth an
@@ -261,6 +264,10 @@ impl<'p> Recorder<'p> {
         let summary = EntrySummary { had_job: report.had_job(), has_lost_daemon };
         if is_worth_entry && self.rate_limit.admit(&report.unit, summary, Instant::now()) {
             entry::write_end(&report, has_lost_daemon, self.print);
+            if had_main_daemon {
+                let RunReport { unit, began_at, job_ids, .. } = report;
+                self.stopped.insert(unit, StoppedService { began_at, job_ids });
+            }
         }
     }
 
@@ -281,7 +288,7 @@ impl<'p> Recorder<'p> {
             (for_stop, otherwise)
         });
         report.requester = match answer.value {
-            (None, Some(requester)) => {
+            (None, Some(requester)) if requester.is_certain || !report.had_job() => {
                 // The job was a reload, and the run has crashed on it.
                 report.job_ids.clear();
                 Some(requester)
@@ -310,7 +317,19 @@ impl<'p> Recorder<'p> {
                 }
             }
         }
-        gone.retain(|(.., gone_at)| *gone_at >= report.began_at);
+        gone.extend(self.claimed_by_time.iter().cloned());
+        gone.retain(|(_, process, gone_at)| {
+            let is_ending = |unit: &UnitId| {
+                self.signals_by_unit.contains_key(unit)
+                    || self.pending.iter().any(|it| it.unit == *unit)
+            };
+            let has_better_suspect = !process.tied_to.contains(&report.unit)
+                && process
+                    .tied_to
+                    .iter()
+                    .any(|unit| unit.kind() == UnitKind::Service && is_ending(unit));
+            *gone_at >= report.began_at && !has_better_suspect
+        });
         if gone.is_empty() {
             return;
         }
@@ -322,9 +341,16 @@ impl<'p> Recorder<'p> {
                 !inquiry.host.is_alive(process.record.id())
                     && taken_along::was_taken_along(inquiry, report, home, process, *gone_at)
             });
-            taken.map(|(_, process, _)| process.clone()).collect()
+            taken.cloned().collect::<Vec<_>>()
         });
-        report.foreign = answer.value;
+        for (home, process, gone_at) in answer.value {
+            let id = process.record.id();
+            self.claimed_by_time.retain(|(_, claimed, _)| claimed.record.id() != id);
+            if process.is_unsupervised_daemon() && !process.tied_to.contains(&report.unit) {
+                self.claimed_by_time.push((home, process.clone(), gone_at));
+            }
+            report.foreign.push(process);
+        }
         let mut claimed: Vec<ProcessId> = Vec::new();
         for process in &mut report.foreign {
             process.record.is_foreign = true;
@@ -350,7 +376,9 @@ impl<'p> Recorder<'p> {
             let mut sightings = self
                 .sightings
                 .about(&unit, |job| job.is_some_and(|id| !stopped.job_ids.contains(&id)));
-            sightings.retain(|it| it.at.monotonic.abs_diff(started_at) < SECOND);
+            sightings.retain(|it| {
+                it.at.monotonic > stopped.began_at && it.at.monotonic.abs_diff(started_at) < SECOND
+            });
             let answer = self.collector.ask(|inquiry| {
                 let verbs = [Verb::Start, Verb::Restart];
                 sightings

@@ -9,6 +9,7 @@ use super::known_process::KnownProcess;
 use super::known_runs::{EndedRun, KnownRun};
 use crate::collect::liveness::is_alive;
 use crate::host::{Clock, Pid, UnitId};
+use crate::query::daemons::DaemonKind;
 use crate::store::journal_record::Requester;
 use crate::why::SECOND;
 
@@ -63,11 +64,14 @@ impl RunReport {
         now: Clock,
         is_shutdown: bool,
     ) -> Self {
-        let EndedRun { unit, mut run, left_active_at, is_restarted } = ended;
+        let EndedRun { unit, mut run, left_active_at, is_restarted, was_auto_restarted } = ended;
         let main_exit =
             run.main_pid.and_then(|pid| signals.as_ref()?.main_exits.get(&pid).copied());
         let first_signal_at = signals.as_ref().map(|signals| signals.first_at);
         let began_at = left_active_at.or(first_signal_at).unwrap_or(now.monotonic);
+        // Where the exit was missed, as in a crash loop, the job of `Restart=` looks like a
+        // request.
+        let signals = signals.filter(|_| main_exit.is_some() || !was_auto_restarted);
         let job_ids = signals.map(|signals| signals.job_ids).unwrap_or_default();
 
         let earliest =
@@ -92,6 +96,11 @@ impl RunReport {
         !self.job_ids.is_empty()
     }
 
+    /// Returns whether the run was that of a daemon, and not of a task, a login or a connection.
+    pub fn has_main_daemon(&self) -> bool {
+        self.run.processes.iter().any(|process| process.daemon == Some(DaemonKind::Main))
+    }
+
     /// Returns when the main process exited, or else when the end was noticed, in microseconds
     /// since the epoch.
     pub fn ended_at(&self) -> u64 {
@@ -99,9 +108,12 @@ impl RunReport {
     }
 
     /// Drops the processes that have outlived the run. Those with a command to start them again are
-    /// put first.
+    /// put first. A stray that a stop in a shutdown has spared counts as ended, since the host's
+    /// end comes after the recorder's.
     pub fn keep_ended_processes(&mut self) {
-        self.run.processes.retain(|process| !is_alive(process.record.id()));
+        self.run.processes.retain(|KnownProcess { record, .. }| {
+            !is_alive(record.id()) || (self.is_shutdown && record.is_orphan_or_leftover)
+        });
         self.run.processes.sort_by_key(|process| process.record.start_again_argv.is_none());
         self.run.left_out.retain(|id| !is_alive(*id));
     }

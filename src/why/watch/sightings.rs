@@ -16,6 +16,8 @@ use crate::systemd::{ManagerSignal, Systemd};
 
 /// The most sightings that are kept. A job can wait for minutes before its unit's run ends.
 const SIGHTING_LIMIT: usize = 200;
+/// The nice value of the thread, which sleeps nearly all the time.
+const LISTENER_NICE: i32 = -15;
 /// The pause before the thread connects again, as after a daemon-reexec.
 const RECONNECT_PAUSE: Duration = Duration::from_millis(20);
 /// The longest such pause, which is reached while PID 1 stays away.
@@ -86,6 +88,9 @@ fn listen_to_pid_1(
     mut scanner: ClientScanner,
     sender: &Sender<RawSighting>,
 ) -> ! {
+    // On a busy host the client would otherwise be gone before this thread gets the CPU. On Linux
+    // the call changes only the calling thread.
+    let _ = rustix::process::setpriority_process(None, LISTENER_NICE);
     let mut pause = RECONNECT_PAUSE;
     loop {
         if let Some(Ok(signals)) = connection.as_mut().map(|it| it.await_signals(LONGEST_PAUSE)) {

@@ -27,7 +27,7 @@ const SHORTEST_RUN: u64 = 5 * SECOND;
 /// job of its own.
 pub fn can_be_blamed(report: &RunReport) -> bool {
     let has_crashed = report.main_exit.is_some_and(|exit| exit.was_killed || exit.status != 0)
-        && report.run.processes.iter().any(|process| process.daemon == Some(DaemonKind::Main))
+        && report.has_main_daemon()
         && report.began_at >= report.run.started_at() + SHORTEST_RUN;
     report.unit.kind() == UnitKind::Service
         && !report.is_shutdown
