@@ -6,7 +6,7 @@
 //! collector reads those, and the next round starts afresh. The round without needs gives the
 //! answer.
 
-use crate::collect::Collector;
+use crate::collect::{Collector, learn_user_name};
 use crate::host::Host;
 use crate::query::{Inquiry, Unread};
 
@@ -50,6 +50,13 @@ impl Source {
             Self::Saved(_, name) => Some(format!("this is a {name}, so nothing can be changed")),
             Self::Live(_) if is_read_only => Some("--read-only forbids changes".into()),
             Self::Live(_) => None,
+        }
+    }
+
+    /// Asks the name services of a live host for a user whom the operator has named.
+    pub fn learn_user(&mut self, name: &str) {
+        if let Self::Live(collector) = self {
+            learn_user_name(&mut collector.host.machine, &name.into());
         }
     }
 

@@ -1,21 +1,16 @@
 //! The parts of the journal that the rules of `unitscope check` read. A *complaint* is a problem in
 //! this boot that systemd reports only in the journal, such as an ignored line or a timeout.
 //!
-//! An ordinary user cannot read the journal, and it may have been rotated away. So it is read with
-//! `ignoring_gaps`: without the journal a check says less, but still counts as complete.
+//! Without the complaints a check is incomplete. A unit's last entries only add detail to a
+//! finding.
 
-use crate::host::{JournalEntry, JournalTopic, Manager, UnitId};
+use crate::host::{JournalEntry, JournalTopic, UnitId};
 use crate::query::Inquiry;
 use crate::why::manager_message::ManagerMessage;
 
 /// Returns the unit's last entries, oldest first.
 pub(super) fn tail<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> &'h [JournalEntry] {
     inquiry.ignoring_gaps(|| inquiry.journal_entries(JournalTopic::Tail(unit.clone())))
-}
-
-/// Returns the entries in which the manager complains about any of its units, oldest first.
-pub(super) fn all_complaints<'h>(inquiry: &Inquiry<'h>, manager: Manager) -> &'h [JournalEntry] {
-    inquiry.ignoring_gaps(|| inquiry.journal_entries(JournalTopic::ManagerWarnings(manager)))
 }
 
 /// Returns the manager's complaints about the unit, oldest first, each with what it says. `since`
@@ -25,7 +20,8 @@ pub(super) fn complaints<'h>(
     unit: &UnitId,
     since: u64,
 ) -> impl DoubleEndedIterator<Item = (&'h JournalEntry, ManagerMessage)> {
-    all_complaints(inquiry, unit.manager)
+    inquiry
+        .manager_warnings(unit.manager)
         .iter()
         .filter(move |entry| entry.monotonic.is_some_and(|at| at >= since) && entry.is_about(unit))
         .filter_map(|entry| Some((entry, ManagerMessage::parse(entry)?)))

@@ -1,7 +1,6 @@
 //! The lines of a unit's files that systemd itself complained about in the journal when it loaded
 //! them.
 
-use super::journal;
 use crate::host::{JournalEntry, UnitFiles, UnitId, is_transient_file};
 use crate::query::Inquiry;
 use crate::text::Text;
@@ -20,7 +19,8 @@ impl<'h> RejectedLine<'h> {
     /// Returns the rejected lines of the unit's files, sorted by path and line. Of several
     /// complaints about a line, one that says that the line is ignored is kept.
     pub fn find_all(inquiry: &Inquiry<'h>, unit: &UnitId, files: &UnitFiles) -> Vec<Self> {
-        let mut lines: Vec<Self> = journal::all_complaints(inquiry, unit.manager)
+        let mut lines: Vec<Self> = inquiry
+            .manager_warnings(unit.manager)
             .iter()
             .filter(|entry| is_about_unit_file(entry, unit, files))
             .filter_map(Self::from_entry)
@@ -37,7 +37,9 @@ impl<'h> RejectedLine<'h> {
     pub fn is_ignored(&self) -> bool {
         // "gnor" matches both "Ignoring" and "ignoring". A complaint that ignores an unknown escape
         // sequence leaves the rest of the line in force.
-        self.complaint.contains("gnor") && !self.complaint.contains("escape sequence")
+        // systemd drops a stream's relative path without saying so.
+        (self.complaint.contains("gnor") && !self.complaint.contains("escape sequence"))
+            || (self.key.starts_with("Standard") && self.complaint.contains("not absolute"))
     }
 
     /// Returns the line's place as `PATH:LINE`.

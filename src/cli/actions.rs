@@ -130,6 +130,9 @@ pub fn promote(
     let directory = directory.map_err(|error| {
         Refusal::new(ErrorCode::Usage, format!("--directory: {}", io_error_text(&error)))
     })?;
+    if let Some(user) = &arguments.run_as {
+        invocation.source.learn_user(user);
+    }
     let options = PromoteOptions {
         name: arguments.name.clone(),
         user: arguments.run_as.clone(),

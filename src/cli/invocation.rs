@@ -37,7 +37,13 @@ impl<'a> Invocation<'a> {
                 (snapshot::read(io::stdin().lock()), "standard input".to_owned())
             }
             (false, Some(path)) => (snapshot::read_file(path), Text::from(path).to_string()),
-            (false, None) => return Ok(Self { global, source: Source::Live(Box::default()) }),
+            (false, None) => {
+                let mut source = Source::Live(Box::default());
+                if let Some(user) = &global.user_manager {
+                    source.learn_user(user);
+                }
+                return Ok(Self { global, source });
+            }
         };
         let host = loaded.map_err(|error| {
             Refusal::new(ErrorCode::BadSnapshot, format!("{input_name}: {error}"))
@@ -125,6 +131,6 @@ fn unknown_user(user: &str) -> Refusal {
     let user = escape_unprintable(user.as_bytes());
     Refusal::new(
         ErrorCode::UnknownUser,
-        format!("there is no user '{user}' in /etc/passwd; a UID works for any user"),
+        format!("no user '{user}' is known; a UID works for any user"),
     )
 }

@@ -16,7 +16,7 @@ use super::invocation::{Invocation, is_standard_stream};
 use super::print::{check_written, print_to_stderr};
 use crate::check;
 use crate::collect::read_environment_values;
-use crate::host::{Host, Pid, UnitId};
+use crate::host::{Host, Pid, UnitId, UnitKind};
 use crate::output::doc::{Doc, plain};
 use crate::output::{finding_text, json, unread_text};
 use crate::query::{ErrorCode, Inquiry, Refusal, names, units};
@@ -32,7 +32,8 @@ use crate::why::events::{self, WhyQuery};
 /// The pause before a snapshot's second scan. CPU use is the difference between two scans.
 const CPU_SAMPLE_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Runs `tree`, for the whole host or for `subject`, which is a unit, a PID or a `:PORT`.
+/// Runs `tree`, for the whole host or for `subject`, which is a unit, a container, a PID or a
+/// `:PORT`.
 pub fn tree(invocation: &mut Invocation, subject: Option<&str>) -> Result<ExitStatus, Refusal> {
     let mut named_units = None;
     if let Some(subject) = subject {
@@ -42,7 +43,10 @@ pub fn tree(invocation: &mut Invocation, subject: Option<&str>) -> Result<ExitSt
             .ask(|inquiry| names::resolve_name_pid_or_port(inquiry, manager, subject));
         named_units = Some(resolved.value?);
     }
-    let answer = invocation.source.ask(|inquiry| unit_views(inquiry, named_units.as_deref()));
+    let is_slice_named = subject.is_some_and(|subject| subject.rsplit('.').next() == Some("slice"));
+    let answer = invocation
+        .source
+        .ask(|inquiry| unit_views(inquiry, named_units.as_deref(), is_slice_named));
 
     let host = invocation.source.host();
     let named_units = named_units.unwrap_or_default();
@@ -60,10 +64,21 @@ pub fn tree(invocation: &mut Invocation, subject: Option<&str>) -> Result<ExitSt
     Ok(ExitStatus::from_unread(&answer.unread))
 }
 
-/// Returns the views of `named_units` and of the units below them, or of all units for `None`.
-fn unit_views(inquiry: &Inquiry, named_units: Option<&[UnitId]>) -> Vec<UnitView> {
+/// Returns the views of `named_units` and of the units below them, or of all units for `None`. A
+/// slice that merely holds a process which the operator named is shown alone.
+fn unit_views(
+    inquiry: &Inquiry,
+    named_units: Option<&[UnitId]>,
+    is_slice_named: bool,
+) -> Vec<UnitView> {
     let views: Vec<UnitView> = if let Some(named_units) = named_units {
-        let units = named_units.iter().flat_map(|unit| units::units_within(inquiry, unit));
+        let units = named_units.iter().flat_map(|unit| {
+            if unit.kind() == UnitKind::Slice && !is_slice_named {
+                vec![unit.clone()]
+            } else {
+                units::units_within(inquiry, unit)
+            }
+        });
         units.map(|unit| unit_view::unit_view(inquiry, &unit)).collect()
     } else {
         let units = inquiry.listed_units();

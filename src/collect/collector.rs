@@ -5,6 +5,7 @@
 //! "fact", which is read on demand and forgotten once it may be stale. The methods that read facts
 //! stand beside their readers.
 
+use std::collections::BTreeSet;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,7 @@ use super::cancelled::Cancelled;
 use super::cgroups::Hierarchy;
 use super::cgroups::counters::CgroupCounters;
 use super::journal::cache::JournalCache;
+use super::machine::accounts;
 use super::machine::clock::read_clock;
 use super::machine::identity::read_machine;
 use super::managers::connections::Connections;
@@ -111,6 +113,8 @@ impl Collector {
     pub fn refresh_units(&mut self, units: &[UnitId]) {
         self.host.clock = read_clock();
         self.refresh_managers();
+        // A scope that is listed for the first time may be that of a rescue.
+        self.host.rescues = rescues::read_all().into();
         self.forget_stale_excerpts();
         for unit in units {
             self.host.forget_unit_facts(unit, Change::Announced);
@@ -156,6 +160,10 @@ impl Collector {
     }
 
     fn note_changed_members(&mut self, units: Vec<UnitId>) {
+        let members = units.iter().flat_map(|unit| self.host.members(unit));
+        let uids: BTreeSet<u32> =
+            members.filter_map(|pid| Some(self.host.stat(*pid)?.uid)).collect();
+        accounts::learn_uids(&mut self.host.machine, uids);
         for unit in &units {
             self.host.forget_unit_facts(unit, Change::Members);
         }

@@ -45,6 +45,7 @@ mod watch_scan;
 pub use cancelled::Cancelled;
 pub use client_scan::{ClientScanner, ProcessSample};
 pub use collector::{Collector, ScanPurpose};
+pub use machine::accounts::{learn_uids, learn_user_name};
 pub use machine::clock::read_clock;
 pub use machine::identity::host_name;
 pub use process::environ::read_environment_values;

@@ -6,15 +6,19 @@
 
 use std::collections::BTreeMap;
 
-use super::blocking::{into_fact, read_each, read_one};
+use super::blocking::{into_fact, read_each, read_each_with_state, read_one};
 use super::collector::Collector;
 use super::files::file_info::read_file_info;
-use super::machine::{boot, ipc, logins, package_logs, policy_rc};
+use super::files::searches;
+use super::machine::containers::{EngineProcesses, read_containers};
+use super::machine::{accounts, boot, ipc, logins, package_logs, policy_rc};
 use super::process::facts::read_process_fact;
 use super::process::limits::max_open_files;
 use super::process::stat::read_stat;
 use super::unit::search_path::read_catalog;
-use crate::host::{Manager, Need, Pid, Process, ProcessFact, ProcessKind, UnitFact, UnitId};
+use crate::host::{
+    Manager, Need, Pid, Process, ProcessFact, ProcessKind, ReadError, UnitFact, UnitId,
+};
 use crate::store::losses;
 
 impl Collector {
@@ -23,6 +27,7 @@ impl Collector {
         let mut process_facts: BTreeMap<ProcessFact, Vec<Pid>> = BTreeMap::new();
         let mut unit_facts: BTreeMap<(Manager, UnitFact), Vec<UnitId>> = BTreeMap::new();
         let mut paths = Vec::new();
+        let mut searches = Vec::new();
         let mut topics = Vec::new();
         for need in needs {
             match need {
@@ -31,6 +36,12 @@ impl Collector {
                     unit_facts.entry((unit.manager, fact)).or_default().push(unit);
                 }
                 Need::File(path) => paths.push(path),
+                Need::Search(search) => searches.push(search),
+                Need::Containers => {
+                    let processes = EngineProcesses::find(&self.host);
+                    let containers = read_one("containers", processes, read_containers);
+                    self.host.containers = containers.ok_or(ReadError::Blocked).into();
+                }
                 Need::Journal(topic) => topics.push(topic),
                 Need::Manager(manager) => self.refresh_unit_list(manager),
                 Need::Lookup(name) => self.look_up(name),
@@ -62,6 +73,9 @@ impl Collector {
                 Need::Logins => {
                     let logins = read_one("sessions", (), |()| logins::read_logins());
                     self.host.logins = into_fact(logins);
+                    for name in self.host.logins.get().iter().flat_map(|it| &it.lingering) {
+                        accounts::learn_user_name(&mut self.host.machine, name);
+                    }
                 }
                 Need::LogoutPolicy => self.host.logout_policy = logins::logout_policy(&self.host),
                 Need::StartPolicy => {
@@ -76,6 +90,9 @@ impl Collector {
         }
         for (path, info) in read_each("path", paths, read_file_info) {
             self.host.files.insert(path, into_fact(info));
+        }
+        for (key, found) in read_each_with_state("search", searches, searches::search) {
+            self.host.searches.insert(key, into_fact(found));
         }
         self.read_journal(topics);
         self.read_process_facts(process_facts);

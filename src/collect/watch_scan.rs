@@ -21,6 +21,8 @@ impl Collector {
         // A watch runs for a long time, so the details that were read on demand are not left to
         // pile up.
         self.host.files.clear();
+        self.host.searches.clear();
+        self.host.containers = Fact::NOT_READ;
         self.host.aliases.clear();
         self.host.boots.clear();
         self.host.losses = Fact::NOT_READ;

@@ -54,6 +54,8 @@ pub enum JobReason {
     SessionCloses(Pid),
     /// The unit is a user's manager that logind stops, because this last session of the user ends.
     LastSessionEnds(UnitId),
+    /// The unit is a session whose user has logged out, and a new logind does not take it over.
+    SessionForgotten,
     /// The first unit may fail. It then starts the second, its OnFailure= unit, whose start stops
     /// this unit.
     OnFailureHandler(UnitId, UnitId),
@@ -63,7 +65,7 @@ impl JobReason {
     /// Returns whether a unit that stops for this reason is sure to have reached its final state
     /// when the requested jobs end.
     fn settles_with_jobs(&self) -> bool {
-        !matches!(self, Self::LosesBusName(_) | Self::LastSessionEnds(_))
+        !matches!(self, Self::LosesBusName(_) | Self::LastSessionEnds(_) | Self::SessionForgotten)
     }
 }
 
@@ -187,7 +189,7 @@ pub struct AffectedUnits {
     index: FxHashMap<UnitId, usize>,
     /// The processes that are certain to die.
     pub dead: FxHashSet<Pid>,
-    /// What a crash, a reload or a logout itself does to processes, before any unit stops.
+    /// What the events do to processes other than through the signals of a stop.
     pub direct_effects: BTreeMap<Pid, DirectEffect>,
     /// The session leaders whose terminals a logout hangs up.
     pub hung_up_leaders: FxHashSet<Pid>,
@@ -222,13 +224,22 @@ impl AffectedUnits {
     }
 
     /// Records a direct effect on a process, unless it has an equally or more severe one already.
-    pub(super) fn add_direct_effect(&mut self, pid: Pid, effect: DirectEffect) {
+    /// Returns whether the effect was recorded.
+    pub(super) fn add_direct_effect(&mut self, pid: Pid, effect: DirectEffect) -> bool {
         if matches!(effect, DirectEffect::Kills(_)) {
             self.dead.insert(pid);
         }
-        if self.direct_effects.get(&pid).is_none_or(|known| known.severity() < effect.severity()) {
+        let is_worse =
+            self.direct_effects.get(&pid).is_none_or(|known| known.severity() < effect.severity());
+        if is_worse {
             self.direct_effects.insert(pid, effect);
         }
+        is_worse
+    }
+
+    /// Returns whether the events reach the process as a part of its container.
+    pub fn reaches_container_of(&self, pid: Pid) -> bool {
+        self.direct_effects.get(&pid).is_some_and(DirectEffect::is_on_container)
     }
 
     /// Returns the direct effect that kills the process, if there is one.
@@ -302,7 +313,7 @@ impl AffectedUnits {
     /// its units are after a logout.
     pub fn stops_later(&self, unit: &UnitId) -> bool {
         self.get(unit).is_some_and(|affected| match &affected.reason {
-            JobReason::LastSessionEnds(_) => true,
+            JobReason::LastSessionEnds(_) | JobReason::SessionForgotten => true,
             JobReason::ManagerEnds(service) => self.stops_later(service),
             _ => false,
         })

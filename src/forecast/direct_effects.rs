@@ -1,7 +1,8 @@
-//! The direct effects of a crash, a reload or a logout: what that event itself does to a process,
-//! before systemd stops any unit.
+//! The direct effects of an event: what it does to a process other than through the signals of
+//! systemd's stops. A crash, a reload and a logout have such effects, and so has a stop that
+//! reaches a container.
 
-use crate::host::{Exec, Pid, Signal};
+use crate::host::{Exec, Pid, Signal, UnitId};
 
 /// What an event itself does to one process.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +29,10 @@ pub enum FatalEffect {
     Hangup,
     /// The process exits by itself after a hang-up, as a shell or a wrapper such as su does.
     ExitsOnHangup,
+    /// The process is in a container that Docker stops when its daemon ends.
+    DockerdEnds,
+    /// The process is in a container that the stop command of a unit names.
+    ContainerStopped,
 }
 
 /// A direct effect that may end or break the process, depending on what some program does.
@@ -50,6 +55,14 @@ pub enum PossiblyFatalEffect {
     ShellJob(Pid),
     /// The process writes to a terminal that hangs up, so its writes will fail.
     LosesTerminal,
+    /// The process is in a container whose Docker daemon ends, and live-restore may be off.
+    LiveRestoreUnknown,
+    /// The process is in a container that the next Docker daemon stops, whenever that starts.
+    NextDockerd,
+    /// The process is in a container that this unit's stop command may pick.
+    ContainerMayBeStopped(UnitId),
+    /// The process is in a container to which the main process of this stopping unit is attached.
+    AttachedUnitStops(UnitId),
 }
 
 /// A direct effect that reaches the process and does it no harm.
@@ -61,6 +74,8 @@ pub enum HarmlessEffect {
     ReloadsByCommand,
     /// The process ignores this signal.
     Ignores(Signal),
+    /// The process is in a container that live-restore keeps running without its Docker daemon.
+    LiveRestore,
 }
 
 impl FatalEffect {
@@ -70,7 +85,9 @@ impl FatalEffect {
             Self::Crash => Some(Signal::KILL),
             Self::Reload(signal) => Some(signal),
             Self::Hangup => Some(Signal::HUP),
-            Self::LoginEnds | Self::ExitsOnHangup => None,
+            Self::LoginEnds | Self::ExitsOnHangup | Self::DockerdEnds | Self::ContainerStopped => {
+                None
+            }
         }
     }
 }
@@ -87,6 +104,24 @@ impl DirectEffect {
             | Self::Harmless(HarmlessEffect::ReloadsOn(signal)) => Some(*signal),
             Self::MayKill(_) | Self::Harmless(_) => None,
         }
+    }
+
+    /// Returns whether the effect reaches the process as a part of its container.
+    pub fn is_on_container(&self) -> bool {
+        use PossiblyFatalEffect::{
+            AttachedUnitStops, ContainerMayBeStopped, LiveRestoreUnknown, NextDockerd,
+        };
+        matches!(
+            self,
+            Self::Kills(FatalEffect::DockerdEnds | FatalEffect::ContainerStopped)
+                | Self::MayKill(
+                    LiveRestoreUnknown
+                        | NextDockerd
+                        | ContainerMayBeStopped(_)
+                        | AttachedUnitStops(_)
+                )
+                | Self::Harmless(HarmlessEffect::LiveRestore)
+        )
     }
 
     /// Ranks the effect by harm. Of two effects on one process, only the more severe is kept.

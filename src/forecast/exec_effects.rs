@@ -228,7 +228,7 @@ impl KillPattern {
         let Some(stat) = inquiry.stat(pid) else {
             return false;
         };
-        // A name that is not in /etc/passwd could be any user's, so it rules out no process.
+        // A name that is not known could be any user's, so it rules out no process.
         if let Some(user) = &self.user
             && let Some(uid) = user.parse().ok().or_else(|| inquiry.host.machine.uid_of(user))
             && uid != stat.uid

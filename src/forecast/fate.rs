@@ -14,7 +14,7 @@ use super::affected::{AffectedUnit, AffectedUnits, Reach};
 use super::direct_effects::{DirectEffect, FatalEffect, HarmlessEffect, PossiblyFatalEffect};
 use super::risks::Risks;
 use super::risks::risk::Risk;
-use super::scenario::{Event, Scenario};
+use super::scenario::{Action, Event, Scenario};
 use super::stop::{EndedBy, Ending, ProcessStop};
 use crate::host::{KillMode, Pid, Signal, UnitId};
 use crate::query::roles::Role;
@@ -162,7 +162,12 @@ impl ProcessOutcome {
         let mut risks = self.fate.risks().iter();
         self.role.is_part_of_run()
             && risks.any(|risk| {
-                matches!(risk, Risk::HandlesStopSignal(_) | Risk::StoppedByCommands(..))
+                matches!(
+                    risk,
+                    Risk::HandlesStopSignal(_)
+                        | Risk::StoppedByCommands(..)
+                        | Risk::DirectEffect(PossiblyFatalEffect::AttachedUnitStops(_))
+                )
             })
     }
 
@@ -212,7 +217,13 @@ pub(super) fn members(inquiry: &Inquiry, scenario: Scenario, affected: &Affected
         return pids;
     }
 
-    let named = scenario.events.iter().filter_map(Event::unit);
+    // A unit without a main process has no crash, so none of its members is said to survive one.
+    let has_effect = |event: &&Event| {
+        event.action() != Action::Crash
+            || !affected.dead.is_empty()
+            || affected.reach == Reach::Unknown
+    };
+    let named = scenario.events.iter().filter(has_effect).filter_map(Event::unit);
     let stopping = affected.units().iter().filter(|entry| entry.stops()).map(|entry| &entry.unit);
     for unit in named.chain(&affected.reloaded).chain(stopping) {
         let tree = scenario.ignoring_gaps_if_untrusted(inquiry, unit, || inquiry.tree(unit));

@@ -128,18 +128,25 @@ impl ReloadSimulation<'_, '_> {
         self.effects.push((main, effect));
     }
 
-    /// Guesses whether the process's handler of the signal reloads or exits.
+    /// Returns the effect of a signal that the process handles. The handler is taken to reload only
+    /// if a package or ReloadSignal= says so.
     fn effect_of_handler(&self, pid: Pid, signal: Signal) -> DirectEffect {
         let is_sighup = signal == Signal::HUP;
         if self.is_stop_signal(pid, signal) {
             DirectEffect::MayKill(PossiblyFatalEffect::MayExitOn(signal))
         } else if is_sighup && program_behaviour::usually_exits_on_sighup(self.inquiry, pid) {
             DirectEffect::MayKill(PossiblyFatalEffect::UsuallyExitsOn(signal))
-        } else if is_sighup && catches_every_signal(self.inquiry, pid) {
-            DirectEffect::MayKill(PossiblyFatalEffect::MayExitOn(signal))
-        } else {
+        } else if self.is_vouched_for(signal) {
             DirectEffect::Harmless(HarmlessEffect::ReloadsOn(signal))
+        } else {
+            DirectEffect::MayKill(PossiblyFatalEffect::MayExitOn(signal))
         }
+    }
+
+    fn is_vouched_for(&self, signal: Signal) -> bool {
+        let Self { inquiry, unit, .. } = *self;
+        inquiry.reload_settings(unit).is_some_and(|reload| reload.signal == Some(signal))
+            || inquiry.files(unit).is_some_and(UnitFiles::has_packaged_commands)
     }
 
     /// Returns whether the signal asks the process to exit, either by custom or because the unit
@@ -187,12 +194,4 @@ fn commands_may_not_run(inquiry: &Inquiry, unit: &UnitId) -> bool {
         }
         _ => false,
     }
-}
-
-/// Returns whether the process catches even signals that hardly any program uses. Go's runtime
-/// catches every signal, and dies of one that the program has not asked for.
-fn catches_every_signal(inquiry: &Inquiry, pid: Pid) -> bool {
-    inquiry.stat(pid).is_some_and(|stat| {
-        [Signal::URG, Signal::XCPU].iter().all(|rare| stat.masks.caught.has(*rare))
-    })
 }

@@ -229,6 +229,12 @@ impl Behaviour {
         self.layout == CgroupLayout::Unified
     }
 
+    /// Returns whether a new logind drops each session whose leader has exited. The session's scope
+    /// then stops with its user's runtime directory.
+    pub fn logind_forgets_closed_sessions(self) -> bool {
+        self.version >= 256
+    }
+
     /// Returns how long the last step of a shutdown waits for the processes that no unit's stop has
     /// ended.
     pub fn final_shutdown_timeout(self) -> Duration {

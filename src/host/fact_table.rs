@@ -90,7 +90,8 @@ macro_rules! process_facts {
             locks: Locks(Vec<host::Lock>) "locks", UntilProcessRuns;
             /// The executable and script that the process runs, from `/proc/PID/exe`.
             executable: Executable(host::Executable) "executable", OneRefresh;
-            /// The shared libraries in `/proc/PID/maps` that have been deleted or replaced on disk.
+            /// The libraries, add-ons and jars that the process has loaded, and that have been
+            /// deleted or replaced on disk.
             stale_libraries: Libraries(Vec<Text>) "libraries", OneRefresh;
             /// The IDs, limits and environment with which the process could be started again.
             exec_context: ExecContext(host::ExecContext) "limits and environment", OneRefresh;

@@ -84,6 +84,13 @@ pub const COMMAND_WRAPPERS: Names = Names::Exact(&[
 /// The programs whose arguments, unless they begin with an option, are the command that they run.
 pub const PLAIN_WRAPPERS: Names = Names::Exact(&["nohup", "setsid"]);
 
+/// The programs that take some options, and then run the program whose path follows.
+#[rustfmt::skip]
+pub const WRAPPERS_WITH_OPTIONS: Names = Names::Exact(&[
+    "authbind", "catchsegv", "chpst", "chrt", "daemon", "daemonize", "flock", "ionice", "nice",
+    "numactl", "prlimit", "runuser", "setpriv", "start-stop-daemon", "stdbuf", "sudo", "taskset",
+]);
+
 /// The commands and shell keywords that end no process.
 pub const HARMLESS_COMMANDS: Names = Names::Exact(&[
     "true", ":", "echo", "printf", "logger", "sleep", "usleep", "rm", "rmdir", "mkdir", "touch",
@@ -102,6 +109,10 @@ pub const CRON_IDENTIFIERS: Names = Names::Exact(&["CRON", "CROND"]);
 /// The programs with which a unit runs and stops a container of its own.
 pub const CONTAINER_CLIENTS: Names =
     Names::Exact(&["docker", "docker-compose", "podman", "podman-compose", "conmon", "nerdctl"]);
+
+/// The programs that monitor a container of Docker, containerd or podman. `docker-containe` is the
+/// shim of old versions, and also their containerd.
+pub const OCI_MONITORS: Names = Names::Prefixes(&["containerd-shim", "docker-containe", "conmon"]);
 
 /// The modules of Ansible that can ask systemd for a job.
 pub const ANSIBLE_MODULES: [&str; 5] =
@@ -160,6 +171,23 @@ pub const TMUX_PANE_SCOPES: Names = Names::Prefixes(&["tmux-spawn-"]);
 
 /// The services that run a D-Bus daemon.
 pub const BUS_UNITS: Names = Names::Exact(&["dbus.service", "dbus-broker.service"]);
+
+/// The services that bring up the network, a VPN or routing, over which the operator may have come.
+#[rustfmt::skip]
+pub const NETWORK_UNITS: Names = Names::Prefixes(&[
+    "networking", "network.", "NetworkManager", "systemd-networkd", "ModemManager", "wicked",
+    "wpa_supplicant", "iwd", "ifup", "dhcpcd", "bluetooth", "openvswitch", "ovs-vswitchd",
+    "openvpn", "tinc", "strongswan", "ipsec", "libreswan", "wg-quick", "tailscaled", "zerotier",
+    "bird", "quagga", "frr", "xrdp",
+]);
+
+/// The services that run containers or virtual machines.
+#[rustfmt::skip]
+pub const GUEST_UNITS: Names = Names::Prefixes(&[
+    "docker.", "containerd.", "crio.", "kubelet", "k3s", "rke2", "snap.docker.", "lxc", "lxd",
+    "snap.lxd.", "incus", "systemd-nspawn", "libvirt", "virtqemud", "virtlogd", "virtlockd",
+    "xendomains", "qemu.",
+]);
 
 /// The services that run a display manager, without their suffix or instance.
 #[rustfmt::skip]
@@ -245,31 +273,32 @@ pub(super) const INTERPRETERS: &[Interpreter] = &[
 
 /// The programs that can test a configuration without doing anything else.
 ///
-/// A row has the program's name, without a version at the end, and the arguments of which any one
-/// makes the command a test. A program that only ever tests needs no argument.
-pub const CONFIG_TESTS: &[(&str, &[&str])] = &[
-    ("apache2", &["-t"]),
-    ("apache2ctl", &["-t", "configtest"]),
-    ("apachectl", &["-t", "configtest"]),
-    ("dhcpd", &["-t"]),
-    ("dnsmasq", &["--test"]),
-    ("freeradius", &["-C", "-Cx"]),
-    ("haproxy", &["-c"]),
-    ("httpd", &["-t"]),
-    ("knotc", &["conf-check"]),
-    ("lighttpd", &["-t", "-tt"]),
-    ("named-checkconf", &[]),
-    ("nginx", &["-t", "-tq", "-qt"]),
-    ("nsd-checkconf", &[]),
-    ("openresty", &["-t"]),
-    ("php-fpm", &["-t", "--test"]),
-    ("promtool", &["check"]),
-    ("radiusd", &["-C"]),
-    ("rsyslogd", &["-N1"]),
-    ("squid", &["parse"]),
-    ("sshd", &["-t"]),
-    ("tor", &["--verify-config"]),
-    ("unbound-checkconf", &[]),
+/// A row has the program's name, without a version at the end, the arguments of which any one makes
+/// the command a test, and the usual places of the configuration. A program that only ever tests
+/// needs no argument.
+pub const CONFIG_TESTS: &[(&str, &[&str], &[&str])] = &[
+    ("apache2", &["-t"], &["/etc/apache2"]),
+    ("apache2ctl", &["-t", "configtest"], &["/etc/apache2"]),
+    ("apachectl", &["-t", "configtest"], &["/etc/apache2", "/etc/httpd/conf", "/etc/httpd/conf.d"]),
+    ("dhcpd", &["-t"], &["/etc/dhcp/dhcpd.conf"]),
+    ("dnsmasq", &["--test"], &["/etc/dnsmasq.conf", "/etc/dnsmasq.d"]),
+    ("freeradius", &["-C", "-Cx"], &["/etc/freeradius"]),
+    ("haproxy", &["-c"], &["/etc/haproxy"]),
+    ("httpd", &["-t"], &["/etc/httpd/conf", "/etc/httpd/conf.d"]),
+    ("knotc", &["conf-check"], &["/etc/knot"]),
+    ("lighttpd", &["-t", "-tt"], &["/etc/lighttpd"]),
+    ("named-checkconf", &[], &["/etc/bind", "/etc/named.conf"]),
+    ("nginx", &["-t", "-tq", "-qt"], &["/etc/nginx"]),
+    ("nsd-checkconf", &[], &["/etc/nsd"]),
+    ("openresty", &["-t"], &["/etc/openresty"]),
+    ("php-fpm", &["-t", "--test"], &["/etc/php", "/etc/php-fpm.conf", "/etc/php-fpm.d"]),
+    ("promtool", &["check"], &["/etc/prometheus"]),
+    ("radiusd", &["-C"], &["/etc/raddb"]),
+    ("rsyslogd", &["-N1"], &["/etc/rsyslog.conf", "/etc/rsyslog.d"]),
+    ("squid", &["parse"], &["/etc/squid"]),
+    ("sshd", &["-t"], &["/etc/ssh/sshd_config", "/etc/ssh/sshd_config.d"]),
+    ("tor", &["--verify-config"], &["/etc/tor"]),
+    ("unbound-checkconf", &[], &["/etc/unbound"]),
 ];
 
 /// Something that a program is known to do.
@@ -356,6 +385,11 @@ pub const BEHAVIOURS: &[(&str, ProcessMatch, KnownBehaviour)] = {
         ("conmon",          Name,                     KeptByRuntime("a container's monitor")),
         ("lxc-start",       Name,                     KeptByRuntime("a container's monitor")),
         ("lxcfs",           Name,                     KeptByRuntime("a container's monitor")),
+        ("slirp4netns",     Name,                     KeptByRuntime("a container's network")),
+        ("rootlessport",    Name,                     KeptByRuntime("a container's network")),
+        ("pasta",           NamePrefix,               KeptByRuntime("a container's network")),
+        ("aardvark-dns",    Name,                     KeptByRuntime("a container's name server")),
+        ("fuse-overlayfs",  Name,                     KeptByRuntime("a container's file system")),
         ("dnsmasq",         InUnit(LIBVIRT),          KeptByRuntime("a virtual network's DHCP server")),
         ("qemu",            InUnit(LIBVIRT),          KeptByRuntime("a virtual machine")),
         ("dhclient",        InUnit(NETWORK_MANAGER),  KeptByRuntime("an interface's DHCP client")),

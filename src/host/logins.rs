@@ -61,6 +61,8 @@ pub struct LogoutPolicy {
     pub user_stop_delay: Option<Duration>,
     /// RemoveIPC=.
     pub remove_ipc: bool,
+    /// StopIdleSessionSec=, or `None` if logind stops no idle session.
+    pub idle_timeout: Option<Duration>,
 }
 
 impl LogoutPolicy {

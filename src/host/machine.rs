@@ -47,19 +47,20 @@ pub struct Machine {
     pub own_pid: Option<Pid>,
     /// How a suggested command has to be written for the operator's shell.
     pub operators_shell: OperatorsShell,
-    /// The names of the users by UID, from `/etc/passwd`.
+    /// The names of the users by UID: those in `/etc/passwd`, and those that a name service was
+    /// asked for.
     pub users: Arc<BTreeMap<u32, Text>>,
     /// The names of the groups by GID, from `/etc/group`.
     pub groups: Arc<BTreeMap<u32, Text>>,
 }
 
 impl Machine {
-    /// Returns the user's name, or the UID in digits if the user is not in `/etc/passwd`.
+    /// Returns the user's name, or the UID in digits if the name is not known.
     pub fn user_name(&self, uid: u32) -> String {
         self.users.get(&uid).map_or_else(|| uid.to_string(), Text::to_string)
     }
 
-    /// Returns the UID of the user with this name, if the user is in `/etc/passwd`.
+    /// Returns the UID of the user with this name, if that user is known.
     pub fn uid_of(&self, name: &str) -> Option<u32> {
         self.users.iter().find(|(_, user)| user.as_str() == name).map(|(uid, _)| *uid)
     }

@@ -10,9 +10,10 @@
 //! | `model`, `index`, `machine` | [`Host`] itself, its lookup tables, and the whole machine |
 //! | `fact`, `fact_table` | [`Fact`], and the tables that define [`Unit`] and [`Process`] |
 //! | `unit_id`, `unit`, `keywords`, `job`, `reload`, `setup`, `teardown` | systemd's properties |
-//! | `unit_files`, `boot`, `file` | What is on disk |
+//! | `unit_files`, `boot`, `file`, `file_search` | What is on disk |
 //! | `process`, `exec_context`, `start_details`, `signal` | What is under `/proc/PID` |
 //! | `logins`, `journal` | What logind and journald know |
+//! | `container` | What the container engines know |
 //! | `behaviour` | The differences between versions of systemd |
 //! | `known_programs`, `program` | What unitscope knows of particular programs, and their names |
 //! | `rescue`, `protection` | The units that unitscope makes to keep processes alive |
@@ -27,10 +28,12 @@
 
 mod behaviour;
 mod boot;
+mod container;
 mod exec_context;
 mod fact;
 mod fact_table;
 mod file;
+mod file_search;
 mod index;
 mod job;
 mod journal;
@@ -57,11 +60,13 @@ mod unit_id;
 
 pub use behaviour::Behaviour;
 pub use boot::*;
+pub use container::*;
 pub use exec_context::*;
 pub use fact::{Fact, ReadError};
 pub use fact_table::{Change, Process, ProcessFact, Unit, UnitFact};
 pub(crate) use fact_table::{process_facts, unit_facts};
 pub use file::*;
+pub use file_search::*;
 pub use job::*;
 pub use journal::*;
 pub use keywords::*;

@@ -15,10 +15,10 @@ use rustc_hash::FxHashMap;
 use strum::IntoEnumIterator;
 
 use super::{
-    Boot, Change, Clock, CommandLine, Fact, FileInfo, IpcOwners, JournalExcerpt, JournalTopic,
-    Logins, LogoutPolicy, Loss, Machine, Manager, ManagerInfo, PackageChange, PackageLogKey, Pid,
-    Process, ProcessFact, ProcessId, Rescue, Rescues, ResourceLimits, Stat, Unit, UnitFact, UnitId,
-    program,
+    Boot, Change, Clock, CommandLine, Container, DatedFile, Fact, FileInfo, FileSearch, IpcOwners,
+    JournalExcerpt, JournalTopic, Logins, LogoutPolicy, Loss, Machine, Manager, ManagerInfo,
+    PackageChange, PackageLogKey, Pid, Process, ProcessFact, ProcessId, Rescue, Rescues,
+    ResourceLimits, Stat, Unit, UnitFact, UnitId, program,
 };
 use crate::text::{Text, words};
 
@@ -48,6 +48,10 @@ pub struct Host {
     pub boots: BTreeMap<Manager, Fact<Boot>>,
     /// The paths that have been examined. `None` means that the path does not exist.
     pub files: BTreeMap<Text, Fact<Option<FileInfo>>>,
+    /// The searches on disk that have been made, each with the file that it found.
+    pub searches: BTreeMap<FileSearch, Fact<Option<DatedFile>>>,
+    /// The running containers.
+    pub containers: Fact<Vec<Container>>,
     /// The undo records from `/run/unitscope`. Each says from which units unitscope has moved, or
     /// *rescued*, the processes of one scope.
     pub rescues: Fact<Rescues>,
@@ -108,6 +112,10 @@ pub enum Need {
     Process(ProcessFact, Pid),
     /// An entry of [`Host::files`].
     File(Text),
+    /// An entry of [`Host::searches`].
+    Search(FileSearch),
+    /// [`Host::containers`].
+    Containers,
     /// [`Host::policy_forbids_starts`].
     StartPolicy,
     /// [`Host::logins`].
@@ -190,8 +198,12 @@ impl Host {
     }
 
     /// Returns the short name by which an operator knows the process, such as "solr" for
-    /// `java -jar start.jar` in `/opt/solr`.
+    /// `java -jar start.jar` in `/opt/solr`. The first process of a container has that container's
+    /// name.
     pub fn name(&self, pid: Pid) -> String {
+        if let Some(container) = self.container_with_init(pid) {
+            return container.name.to_string();
+        }
         let name_from_path = self.command(pid).and_then(|command| {
             let working_directory = command.working_directory.as_ref().map(Text::bytes);
             program::name_from_path(&command.words(), working_directory)
@@ -277,6 +289,8 @@ impl Host {
             catalogs,
             boots,
             files,
+            searches,
+            containers,
             policy_forbids_starts,
             logins,
             logout_policy,
@@ -297,6 +311,8 @@ impl Host {
         catalogs.clear();
         boots.clear();
         files.clear();
+        searches.clear();
+        *containers = Fact::NOT_READ;
         *policy_forbids_starts = Fact::NOT_READ;
         *logins = Fact::NOT_READ;
         *logout_policy = Fact::NOT_READ;
@@ -319,9 +335,10 @@ impl Host {
     /// again after reading them, because some facts are wanted only once others are known.
     pub fn snapshot_needs(&self) -> Vec<Need> {
         // Every field is named, so that whoever adds a field has to decide how a snapshot gets it.
-        // Some ignored fields are filled by other steps of taking a snapshot: `files` by the checks
-        // of each start, `aliases` by the managers, `boots` by the simulation of a reboot, and
-        // `journal` by a read of the recent events and by the rules of `unitscope check`.
+        // Some ignored fields are filled by other steps of taking a snapshot: `files` and
+        // `searches` by the checks of each start, `aliases` by the managers, `boots` by the
+        // simulation of a reboot, and `journal` by a read of the recent events and by the rules of
+        // `unitscope check`.
         let Self {
             units,
             processes,
@@ -333,8 +350,10 @@ impl Host {
             ipc_owners,
             default_limits,
             losses,
+            containers,
             clock,
             package_changes: _,
+            searches: _,
             files: _,
             aliases: _,
             boots: _,
@@ -353,6 +372,7 @@ impl Host {
             (Need::Logins, !logins.is_read()),
             (Need::IpcOwners, !ipc_owners.is_read()),
             (Need::DefaultLimits, !default_limits.is_read()),
+            (Need::Containers, !containers.is_read()),
             (Need::Losses, !losses.is_read()),
             (Need::LogoutPolicy, has_sessions && !logout_policy.is_read()),
         ] {

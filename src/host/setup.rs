@@ -89,6 +89,11 @@ pub struct Setup {
     pub exec_search_path: Vec<Text>,
     /// The directories in the PATH that the commands get.
     pub environment_path: Fact<Vec<Text>>,
+    /// Whether the commands get LD_LIBRARY_PATH, and so may find libraries that the host lacks.
+    pub has_library_path: bool,
+    /// The arguments of ExecStart= that begin with a variable and are paths, such as
+    /// `${HOME}/bin/run`, each with its expansion.
+    pub expanded_paths: Vec<(Text, Text)>,
     /// The user that the commands run as. It is `None` for a user who may read and enter anything,
     /// such as root, and for an account that is not known.
     pub user: Option<Credentials>,

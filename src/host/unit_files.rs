@@ -33,6 +33,14 @@ impl UnitFiles {
         self.files.first().is_some_and(|file| is_packaged_file(&file.path))
     }
 
+    /// Returns whether a package vouches for the unit's daemon and its reload, because the unit
+    /// comes from a package and no local drop-in replaces either command.
+    pub fn has_packaged_commands(&self) -> bool {
+        let mut local = self.files.iter().filter(|file| !is_packaged_file(&file.path));
+        self.is_packaged()
+            && local.all(|file| file.exec_start_line.is_none() && file.has_reload != Some(true))
+    }
+
     /// Returns whether `systemctl enable` would make something pull the unit in.
     pub fn is_installable(&self) -> bool {
         self.files.iter().any(|file| file.is_installable)
@@ -118,10 +126,10 @@ pub enum LineFlaw {
     Binary,
 }
 
-/// Returns whether the path is that of a transient unit's file. systemd writes such a file itself
-/// whenever the unit is made, and cannot always read it back.
+/// Returns whether the path is that of a transient unit's file or drop-in. systemd writes such a
+/// file itself whenever the unit is made or changed, and cannot always read it back.
 pub fn is_transient_file(path: &Text) -> bool {
-    path.path().parent().is_some_and(|parent| parent.ends_with("systemd/transient"))
+    path.path().ancestors().any(|directory| directory.ends_with("systemd/transient"))
 }
 
 /// Returns whether the path is where packages put unit files. Such files are written for many

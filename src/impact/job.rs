@@ -8,9 +8,10 @@
 
 use super::findings::pending_job::{self, PendingJob};
 use super::findings::{
-    caller_inside, cannot_start, hazards, host_action, job_waiting, logout_kills,
-    logout_removes_ipc, other_units_affected, package_manager_inside, protection_broken, refused,
-    reload_kills, restart_kills_orphans, run_in_progress, slow_stop, waits_for_itself,
+    caller_inside, cannot_start, hazards, host_action, job_waiting, logout_kills, logout_locks_out,
+    logout_removes_ipc, needs_reload, other_units_affected, package_manager_inside,
+    protection_broken, refused, reload_kills, restart_kills_containers, restart_kills_orphans,
+    run_in_progress, runs_outside_unit, slow_stop, waits_for_itself,
 };
 use super::protection::{self, ProtectedEffects};
 use super::wording::job::describe_named_event;
@@ -20,7 +21,7 @@ use crate::forecast::effects::{Effects, NamedUnit};
 use crate::forecast::scenario::{Action, Event, WhatIf};
 use crate::forecast::stop::UnitStop;
 use crate::host::{KillMode, Pid, UnitId};
-use crate::output::finding::{self, Code, Finding};
+use crate::output::finding::{self, Code, Finding, Severity};
 use crate::query::progress::{self, JobProgress};
 use crate::query::{Inquiry, Refusal};
 
@@ -62,7 +63,7 @@ impl Forecast {
             roots.retain(|root| effects.processes.is_targeted(*root));
             roots
         } else {
-            victims::in_forecast(inquiry, &effects.processes)
+            victims::in_forecast(inquiry, &effects)
         };
 
         let in_progress = progress::job_progress(inquiry, &named.unit);
@@ -174,6 +175,9 @@ fn collect_findings(
         // Whoever logs out expects their own processes to end, so the later findings do not apply.
         findings.extend(logout_kills::check(inquiry, processes, &named.unit, what_if));
         findings.extend(logout_removes_ipc::check(inquiry, affected));
+        findings.extend(
+            all_named.iter().find_map(|it| logout_locks_out::check(inquiry, affected, &it.unit)),
+        );
         return findings;
     }
     if named.action == Action::Reload {
@@ -187,6 +191,8 @@ fn collect_findings(
 
     findings.extend(pending_job_findings(inquiry, &named.unit, what_if));
     findings.extend(restart_kills_orphans::check(inquiry, victims, &occasion));
+    findings.extend(restart_kills_containers::check(inquiry, affected, &named.unit, &occasion));
+    findings.extend(all_named.iter().flat_map(|named| named_unit_findings(inquiry, named)));
     findings.extend(caller_inside::check(inquiry, effects, named, &occasion));
     findings.extend(other_units_affected::check(inquiry, effects));
     for reached in affected.units() {
@@ -205,6 +211,22 @@ fn collect_findings(
     ));
     findings.extend(hazards::findings_for_removed_ipc(inquiry, ipc_losses.iter()));
     findings
+}
+
+/// Returns what `unitscope check` also reports for a named unit, as far as it bears on the job.
+fn named_unit_findings(inquiry: &Inquiry, named: &NamedUnit) -> Vec<Finding> {
+    let copy_outside = || runs_outside_unit::check(inquiry, &named.unit);
+    let findings = match named.action {
+        Action::Restart => vec![copy_outside(), needs_reload::check(inquiry, &named.unit)],
+        // The stop would succeed, and leave the daemon running.
+        Action::Stop => vec![
+            copy_outside()
+                .filter(Finding::is_warning_or_worse)
+                .map(|it| it.with_severity(Severity::Critical)),
+        ],
+        Action::Reload | Action::Crash | Action::Logout => Vec::new(),
+    };
+    findings.into_iter().flatten().filter(Finding::is_warning_or_worse).collect()
 }
 
 /// Returns the findings about a job that the unit has already.

@@ -3,7 +3,9 @@
 
 use std::time::Duration;
 
-use crate::host::known_programs::{CONSOLE_UNITS, DISPLAY_MANAGER_UNITS};
+use crate::host::known_programs::{
+    CONSOLE_UNITS, DISPLAY_MANAGER_UNITS, GUEST_UNITS, NETWORK_UNITS,
+};
 use crate::host::{DatedFile, Pid, UnitId};
 use crate::query::Inquiry;
 use crate::text::Text;
@@ -26,7 +28,7 @@ pub enum OldCode<'h> {
     Libraries(&'h [Text]),
 }
 
-/// A service whose restart takes other services or users' logins down with it.
+/// A service whose restart takes other services, users' logins or the network down with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EssentialService {
     /// A D-Bus daemon.
@@ -39,6 +41,10 @@ pub enum EssentialService {
     Getty,
     /// A display manager, such as gdm.
     DisplayManager,
+    /// A service that brings up the network, a VPN or routing.
+    Network,
+    /// A service that runs containers or virtual machines.
+    Guests,
 }
 
 impl EssentialService {
@@ -55,6 +61,10 @@ impl EssentialService {
             Some(Self::Getty)
         } else if DISPLAY_MANAGER_UNITS.contains(name) {
             Some(Self::DisplayManager)
+        } else if NETWORK_UNITS.contains(unit.name()) {
+            Some(Self::Network)
+        } else if GUEST_UNITS.contains(unit.name()) {
+            Some(Self::Guests)
         } else {
             None
         }

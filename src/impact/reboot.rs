@@ -16,7 +16,7 @@ use crate::forecast::effects::Effects;
 use crate::forecast::fate::{CauseOfDeath, Fate};
 use crate::forecast::scenario::{Event, WhatIf};
 use crate::forecast::simulate;
-use crate::host::{Manager, Pid, Signal, UnitFiles, UnitId};
+use crate::host::{Host, Manager, Pid, Signal, UnitFiles, UnitId};
 use crate::output::finding::{self, Finding};
 use crate::query::roles::Role;
 use crate::query::{Inquiry, package_managers};
@@ -73,6 +73,7 @@ impl RebootForecast {
         }
 
         reboot.add_losses(inquiry);
+        reboot.add_lost_containers(inquiry.host);
         reboot.findings.extend(reboot.package_manager_finding(inquiry));
         reboot.findings.extend(reboot.unit_stop_findings(inquiry));
 
@@ -115,6 +116,7 @@ impl RebootForecast {
             let mut roots = long_lived::roots_at_reboot(inquiry, unit, &self.callers_processes);
             roots.retain(|root| {
                 matches!(self.boot.process_verdict(*root, unit), Some(ReturnsAtBoot::No(_)))
+                    && inquiry.host.container_of(*root).is_none()
             });
             // The unit's lost trees share one finding, which gives the first tree's reason.
             if let Some(returns) =
@@ -124,6 +126,20 @@ impl RebootForecast {
                     .push(lost_at_reboot::finding_for_processes(inquiry, unit, &roots, returns));
             }
             self.lost_roots.extend(roots);
+        }
+    }
+
+    /// Records the containers that do not return, with their findings.
+    fn add_lost_containers(&mut self, host: &Host) {
+        for container in host.known_containers() {
+            if let Some(init) = host.process(container.init)
+                && let Some(ReturnsAtBoot::No(why)) =
+                    self.boot.process_verdict(init.pid, &init.unit)
+            {
+                self.findings
+                    .push(lost_at_reboot::finding_for_container(host, &init.unit, container, why));
+                self.lost_roots.push(init.pid);
+            }
         }
     }
 

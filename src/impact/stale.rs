@@ -1,14 +1,15 @@
 //! The reasons for which `--stale` does not restart a unit, although the unit runs code that has
 //! been replaced on disk. Each reason is a clause that the report shows after the unit's name.
 //!
-//! An *essential* service is one whose restart takes other services or logins down, such as D-Bus.
-//! A *stray* is an orphan, which has detached from its service, or a leftover from an earlier run.
+//! An *essential* service is one whose restart takes other services, logins or the network down,
+//! such as D-Bus. A *stray* is an orphan, which has detached from its service, or a leftover from
+//! an earlier run.
 
-use super::findings::stale_executable::{is_only_in_strays, restart_harm};
+use super::findings::stale_executable::{is_in_mid_run, is_only_in_strays, restart_harm};
 use super::job::Forecast;
 use super::old_code::EssentialService;
 use super::wording::job::refusal_sentence;
-use crate::host::{ActiveState, Edge, UnitFiles, UnitId, UnitKind};
+use crate::host::{Edge, UnitFiles, UnitId, UnitKind};
 use crate::output::finding::Finding;
 use crate::query::Inquiry;
 
@@ -25,9 +26,7 @@ pub(super) fn reason_to_skip(
         Some("a scope cannot be restarted")
     } else if is_only_in_strays(inquiry, finding) {
         Some("only its orphans or leftovers run old code, and a restart does not bring those back")
-    } else if inquiry.state(unit)?.active == ActiveState::Activating
-        && !inquiry.stop_settings(unit)?.is_daemon()
-    {
+    } else if is_in_mid_run(inquiry, unit) {
         Some("it is a one-off job in mid-run")
     } else if inquiry.files(unit).is_some_and(UnitFiles::is_transient) {
         Some("it is transient, and a restart would run its command once more")

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::forecast::effects::ProcessOutcomes;
+use crate::forecast::effects::Effects;
 use crate::host::known_programs::SHELLS;
 use crate::host::{Pid, UnitId};
 use crate::query::roles::Role;
@@ -14,17 +14,17 @@ use crate::query::{Inquiry, duplicates, orphans, program_behaviour};
 
 /// Returns the victims of a simulated event, in every unit that the event reaches. A process counts
 /// as ended if it is targeted, which means that it dies or that systemd tells it to.
-pub fn in_forecast(inquiry: &Inquiry, outcomes: &ProcessOutcomes) -> Vec<Pid> {
+/// A container that is stopped as a whole is no victim.
+pub fn in_forecast(inquiry: &Inquiry, effects: &Effects) -> Vec<Pid> {
+    let outcomes = &effects.processes;
+    let is_ended = |pid| outcomes.is_targeted(pid) && !effects.affected.reaches_container_of(pid);
     let units: BTreeSet<&UnitId> = outcomes
         .all()
         .iter()
         .filter(|outcome| outcome.is_targeted && outcome.role.is_orphan_or_leftover())
         .filter_map(|outcome| Some(&inquiry.host.process(outcome.pid)?.unit))
         .collect();
-    units
-        .into_iter()
-        .flat_map(|unit| in_unit(inquiry, unit, |pid| outcomes.is_targeted(pid)))
-        .collect()
+    units.into_iter().flat_map(|unit| in_unit(inquiry, unit, is_ended)).collect()
 }
 
 /// Returns the roots of all orphan and leftover trees in the unit that are worth saving.

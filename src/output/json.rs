@@ -81,6 +81,7 @@ pub fn process(host: &Host, pid: Pid, role: Role) -> Value {
         "role": word(role),
         "unit": real_unit.map(UnitId::name),
         "manager_uid": unit.and_then(|unit| unit.manager.uid()),
+        "container": host.container_of(pid).map(|container| text(&container.name)),
     })
 }
 

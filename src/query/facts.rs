@@ -10,10 +10,12 @@ use std::time::Duration;
 
 use super::gap::{Gap, GapReason, GapSubject};
 use super::inquiry::Inquiry;
+use crate::host::known_programs::OCI_MONITORS;
 use crate::host::{
-    self, Behaviour, Boot, Fact, FileInfo, IpcOwners, JournalEntry, JournalExcerpt, JournalTopic,
-    Logins, LogoutPolicy, Loss, MainAndControl, Manager, ManagerInfo, Need, PackageChange, Pid,
-    ProcessFact, ReadError, ResourceLimits, Run, Stat, State, Unit, UnitFact, UnitId,
+    self, Behaviour, Boot, Container, DatedFile, Fact, FileInfo, FileSearch, IpcOwners,
+    JournalEntry, JournalExcerpt, JournalTopic, Logins, LogoutPolicy, Loss, MainAndControl,
+    Manager, ManagerInfo, Need, PackageChange, Pid, ProcessFact, ReadError, ResourceLimits, Run,
+    SearchKind, Stat, State, Unit, UnitFact, UnitId,
 };
 use crate::text::Text;
 
@@ -226,6 +228,38 @@ impl<'h> Inquiry<'h> {
         self.ignoring_gaps(|| self.file(path)).map(Option::is_some)
     }
 
+    /// Returns the file that a search finds. `Some(None)` means that it finds none. An ordinary
+    /// user's lack of rights does not make the answer incomplete, and neither does a snapshot from
+    /// before such searches were made.
+    pub fn search(&self, kind: SearchKind, path: &Text) -> Option<Option<&'h DatedFile>> {
+        let search = FileSearch { kind, path: path.clone() };
+        let fact = self.host.searches.get(&search);
+        if !self.can_read && self.host.searches.is_empty() {
+            return None;
+        }
+        self.ignoring_permission_gaps(|| self.value_or_need(fact, || Need::Search(search)))
+            .map(Option::as_ref)
+    }
+
+    /// Returns the running containers. Nothing is read on a host without a container's monitor.
+    pub fn containers(&self) -> &'h [Container] {
+        let containers = &self.host.containers;
+        let has_monitors =
+            || !self.host.pids_named(|it| OCI_MONITORS.contains(it.bytes())).is_empty();
+        if !containers.is_read()
+            && !*self.cached(&self.caches.has_container_monitors, &(), has_monitors)
+        {
+            return &[];
+        }
+        let containers = self.value_or_need(Some(containers), || Need::Containers);
+        containers.map(Vec::as_slice).unwrap_or_default()
+    }
+
+    /// Asks for the containers, so that the `Host` alone can name them later.
+    pub fn prefetch_containers(&self) {
+        self.ignoring_gaps(|| self.containers());
+    }
+
     /// Returns whether Debian's `policy-rc.d` forbids packages to start services.
     pub fn policy_forbids_starts(&self) -> Option<bool> {
         self.value_or_need(Some(&self.host.policy_forbids_starts), || Need::StartPolicy).copied()
@@ -258,6 +292,14 @@ impl<'h> Inquiry<'h> {
             });
         }
         Some(excerpt)
+    }
+
+    /// Returns the entries in which a manager complains about its units, oldest first. A snapshot
+    /// that was taken without them is still complete, and so is an answer about a user's manager,
+    /// whose entries the journal need not keep.
+    pub fn manager_warnings(&self, manager: Manager) -> &'h [JournalEntry] {
+        let read = || self.journal_entries(JournalTopic::ManagerWarnings(manager));
+        if self.can_read && manager == Manager::System { read() } else { self.ignoring_gaps(read) }
     }
 
     /// Returns the entries of [`Inquiry::journal`], oldest first, or none if they are not known.

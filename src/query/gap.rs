@@ -121,6 +121,8 @@ impl GapSubject {
             Self::Fact(Need::Unit(fact, unit)) => with_owner(fact, unit),
             Self::Fact(Need::Process(fact, pid)) => with_owner(fact, format_args!("PID {pid}")),
             Self::Fact(Need::File(path)) => with_owner("state", path),
+            Self::Fact(Need::Search(search)) => with_owner("contents", &search.path),
+            Self::Fact(Need::Containers) => ("the containers".into(), None),
             Self::Fact(Need::StartPolicy) => ("/usr/sbin/policy-rc.d".into(), None),
             Self::Fact(Need::Logins) => ("logind's sessions".into(), None),
             Self::Fact(Need::LogoutPolicy) => ("logind's settings".into(), None),

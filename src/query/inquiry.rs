@@ -50,6 +50,8 @@ pub(super) struct Caches<'h> {
     pub trees: Cache<UnitId, ProcessTree>,
     /// Which processes have what open. There is one answer for the whole host.
     pub holders: Cache<(), Holders<'h>>,
+    /// Whether any process is the monitor of a container.
+    pub has_container_monitors: Cache<(), bool>,
 }
 
 pub(super) type Cache<K, T> = RefCell<FxHashMap<K, CachedAnswer<T>>>;

@@ -53,7 +53,7 @@ pub fn is_lingering(inquiry: &Inquiry, uid: u32) -> bool {
     let Some(logins) = inquiry.logins() else {
         return false;
     };
-    // Lingering is stored by name. For a user who is not in /etc/passwd, a session gives the name.
+    // Lingering is stored by name. If no name service answers, a session gives the name.
     logins.lingering.iter().any(|name| {
         inquiry.host.machine.uid_of(name.as_str()) == Some(uid)
             || logins.sessions.iter().any(|session| session.uid == uid && session.user == *name)

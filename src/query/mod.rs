@@ -37,6 +37,8 @@
 //! | `logins` | What belongs to a login |
 //! | `names`, `refusal` | Which unit a typed name means, and the error if none does |
 
+pub mod config_tests;
+pub mod containers;
 pub mod daemons;
 pub mod detachment;
 pub mod duplicates;
@@ -68,6 +70,7 @@ pub mod rights;
 mod role_assignment;
 pub mod roles;
 pub mod service_names;
+pub mod start_commands;
 pub mod targets;
 pub mod units;
 

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::inquiry::Inquiry;
 use super::refusal::{ErrorCode, Refusal};
-use crate::host::{ActiveState, LoadState, Manager, State, UnitId, UnitKind};
+use crate::host::{ActiveState, LoadState, Manager, Pid, State, UnitId, UnitKind};
 use crate::text::{escape_unprintable, words};
 
 /// How many similar names an error suggests.
@@ -20,7 +20,8 @@ pub fn is_pattern(typed: &str) -> bool {
     typed.contains(['*', '?', '['])
 }
 
-/// Returns the unit that a typed name stands for, following an alias.
+/// Returns the unit that a typed name stands for, following an alias. If no unit has the name, it
+/// can stand for the scope of a container.
 pub fn resolve(inquiry: &Inquiry, manager: Manager, typed: &str) -> Result<UnitId, Refusal> {
     let Some(name) = UnitId::from_argument(manager, typed) else {
         let typed = escape_unprintable(typed.as_bytes());
@@ -42,6 +43,12 @@ pub fn resolve(inquiry: &Inquiry, manager: Manager, typed: &str) -> Result<UnitI
         return Ok(unit);
     }
 
+    if let Some(scope) = container_init(inquiry, typed).and_then(|init| inquiry.host.process(init))
+        && inquiry.host.container_in_scope(&scope.unit).is_some()
+    {
+        return Ok(scope.unit.clone());
+    }
+
     let suggestions = similar_names(inquiry, &name);
     let hint = if suggestions.is_empty() {
         "`unitscope tree` lists the units".to_owned()
@@ -50,6 +57,12 @@ pub fn resolve(inquiry: &Inquiry, manager: Manager, typed: &str) -> Result<UnitI
         format!("did you mean {}?", words::list(&suggestions).replace(" and ", " or "))
     };
     Err(unknown_unit(format!("there is no unit {name}; {hint}")))
+}
+
+/// Returns the first process of the container with this name or ID.
+fn container_init(inquiry: &Inquiry, typed: &str) -> Option<Pid> {
+    let containers = inquiry.ignoring_gaps(|| inquiry.containers());
+    containers.iter().find(|container| container.is_called(typed)).map(|container| container.init)
 }
 
 fn unknown_unit(message: String) -> Refusal {
@@ -192,8 +205,8 @@ fn resolve_pattern(
     Ok(units)
 }
 
-/// Returns the unit of a typed name, the unit that holds a typed PID, or the units that listen on a
-/// typed `:PORT`. A number is taken for a PID only if no unit has that name.
+/// Returns the unit of a typed name, the unit that holds a typed PID or container, or the units
+/// that listen on a typed `:PORT`. A number is taken for a PID only if no unit has that name.
 pub fn resolve_name_pid_or_port(
     inquiry: &Inquiry,
     manager: Manager,
@@ -202,20 +215,23 @@ pub fn resolve_name_pid_or_port(
     if let Some(port) = typed.strip_prefix(':').filter(|port| is_number(port)) {
         return resolve_port(inquiry, port);
     }
-    if !is_number(typed) {
-        return resolve(inquiry, manager, typed).map(|unit| vec![unit]);
+    // `resolve` accepts any name while the manager is silent, which would hide a PID.
+    let by_name = resolve(inquiry, manager, typed);
+    if by_name.is_ok() && (!is_number(typed) || inquiry.manager(manager).is_some()) {
+        return by_name.map(|unit| vec![unit]);
     }
-
-    // `resolve` accepts any name while the manager is silent, which would hide the PID.
-    if inquiry.manager(manager).is_some()
-        && let Ok(unit) = resolve(inquiry, manager, typed)
-    {
-        return Ok(vec![unit]);
-    }
-    match typed.parse().ok().and_then(|pid| inquiry.host.process(pid)) {
+    match named_process(inquiry, typed).and_then(|pid| inquiry.host.process(pid)) {
         Some(process) => Ok(vec![process.unit.clone()]),
-        None => Err(unknown_unit(format!("there is no process {typed}, and no unit of that name"))),
+        None if is_number(typed) => {
+            Err(unknown_unit(format!("there is no process {typed}, and no unit of that name")))
+        }
+        None => by_name.map(|unit| vec![unit]),
     }
+}
+
+/// Returns the process that a PID or a container's name stands for.
+fn named_process(inquiry: &Inquiry, typed: &str) -> Option<Pid> {
+    typed.parse().ok().or_else(|| container_init(inquiry, typed))
 }
 
 fn is_number(text: &str) -> bool {

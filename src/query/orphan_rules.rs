@@ -10,7 +10,9 @@ use super::detachment::{self, Detachment};
 use super::inquiry::Inquiry;
 use super::roles::{Member, Role, RoleEvidence};
 use super::{program_behaviour, programs};
-use crate::host::{Pid, Run, ServiceType, Signal, Stat, UnitId, UnitKind};
+use crate::host::known_programs::SHELLS;
+use crate::host::{Executable, Pid, Run, ServiceType, Signal, Stat, UnitId, UnitKind};
+use crate::text::file_name;
 
 /// For how long after a unit became active a new process still counts as launched by the start. A
 /// daemon may still be forking when its start script has returned.
@@ -71,6 +73,24 @@ pub(super) fn is_helper(
     // already have run a command for somebody, so a process with the signs of nohup is no helper
     // there.
     started_at <= active_at && (is_forking || detachment::kind(inquiry, pid) != Detachment::Nohup)
+}
+
+/// Returns whether a root is a daemon's own fork, as nrpe makes for each connection. A shell's fork
+/// is none, because it runs whatever its script puts in the background.
+pub(super) fn is_fork_of(inquiry: &Inquiry, pid: Pid, main: Pid) -> bool {
+    let Some((stat, main_stat)) = inquiry.host.stat(pid).zip(inquiry.host.stat(main)) else {
+        return false;
+    };
+    if (stat.session, &stat.name) != (main_stat.session, &main_stat.name) {
+        return false;
+    }
+    // A process that cannot be read stays an orphan, which is the safer mistake.
+    inquiry.ignoring_gaps(|| {
+        let is_shell = |it: &Executable| SHELLS.contains(file_name(it.path.bytes()));
+        inquiry.command(pid).zip(inquiry.command(main)).is_some_and(|(own, mains)| own == mains)
+            && inquiry.executable(pid).is_some_and(|executable| !is_shell(executable))
+            && inquiry.exec_context(pid).is_some_and(|context| context.is_fork_without_exec)
+    })
 }
 
 /// Marks the orphans among the roots of a service that has no main process. Such an orphan began

@@ -10,6 +10,7 @@ use crate::text::{Text, words};
 impl Inquiry<'_> {
     /// Asks for the processes' command lines, so that the `Host` alone can name them later.
     pub fn prefetch_names(&self, pids: impl IntoIterator<Item = Pid>) {
+        self.prefetch_containers();
         for pid in pids {
             self.ignoring_gaps(|| self.command(pid));
         }

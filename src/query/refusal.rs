@@ -159,7 +159,7 @@ pub enum ErrorCode {
     /// No unit matches the name, pattern, PID or port.
     #[strum(to_string = "unknown-unit")]
     UnknownUnit,
-    /// The user is not in `/etc/passwd`.
+    /// Neither `/etc/passwd` nor a name service knows the user.
     #[strum(to_string = "unknown-user")]
     UnknownUser,
     /// Something that the request depends on could not be read.

@@ -69,6 +69,12 @@ fn build_tree(inquiry: &Inquiry, unit: &UnitId) -> ProcessTree {
             None => roots.push(rules.root(pid)),
         }
     }
+    // Every listing of a container's processes shows the container's name, so that is read too.
+    let host = inquiry.host;
+    let parents = roots.iter().filter_map(|root| Some(host.stat(root.pid)?.ppid));
+    if parents.chain(roots.iter().map(|root| root.pid)).any(|pid| host.is_oci_monitor(pid)) {
+        inquiry.ignoring_gaps(|| inquiry.containers());
+    }
     mark_offspring_of_leftovers(inquiry, &mut roots);
     if unit.kind() == UnitKind::Service
         && let Some(run) = run
@@ -226,6 +232,8 @@ impl RoleRules<'_, '_> {
 
         if orphan_rules::is_helper(inquiry, self.unit, run, pid, stat) {
             (Role::Helper, RoleEvidence::LaunchedByStart)
+        } else if run.main.is_some_and(|main| orphan_rules::is_fork_of(inquiry, pid, main)) {
+            (Role::Worker, RoleEvidence::ForkOfMain)
         } else if invocations.is_some() {
             (Role::Orphan, RoleEvidence::SameInvocation)
         } else {

@@ -71,6 +71,8 @@ pub enum RoleEvidence {
     StartedDuringRun,
     /// The process began before the unit became active.
     LaunchedByStart,
+    /// The process is a fork of the main process that has lost its parent, but not its session.
+    ForkOfMain,
     /// `unitscope promote` moved the process into the service, together with the main process.
     PromotedWithMain,
     /// The service has no main process, and this process began well after the start had ended.

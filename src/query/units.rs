@@ -119,7 +119,7 @@ pub fn loaded_kill_mode(inquiry: &Inquiry, unit: &UnitId) -> Option<KillMode> {
 /// addresses, in microseconds on the monotonic clock. `None` means that no such thing is known to
 /// have happened since the socket was started.
 ///
-/// Only the journal shows this, with a line that says the unit is not "functional" until restarted.
+/// The journal shows this with a line that says the unit is not "functional" until restarted.
 pub fn socket_closed_at(inquiry: &Inquiry, socket: &UnitId) -> Option<u64> {
     if !inquiry.state(socket)?.active.is_up() {
         return None;

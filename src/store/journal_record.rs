@@ -111,6 +111,9 @@ pub struct ProcessRecord {
     /// The result of [`Self::application_name`], kept in a record that has lost its arguments.
     #[serde(rename = "known_as")]
     pub known_as: Option<String>,
+    /// The name of the container whose first process this was.
+    #[serde(rename = "container", skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
     /// The words of the command line, if they could be read and the record still has them.
     #[serde(rename = "command")]
     pub command: Option<Vec<String>>,

@@ -12,8 +12,14 @@ use super::properties::{Properties, Value};
 use super::route::bus_daemon_call;
 use crate::host::{LogoutPolicy, SYSTEM_BUS};
 
-const PROPERTIES: [&str; 5] =
-    ["KillUserProcesses", "KillOnlyUsers", "KillExcludeUsers", "UserStopDelayUSec", "RemoveIPC"];
+const PROPERTIES: [&str; 6] = [
+    "KillUserProcesses",
+    "KillOnlyUsers",
+    "KillExcludeUsers",
+    "UserStopDelayUSec",
+    "RemoveIPC",
+    "StopIdleSessionUSec",
+];
 
 /// Reads logind's settings over the system bus. The bus would start logind for this call, so call
 /// it only while logind runs.
@@ -45,5 +51,8 @@ pub fn read_logout_policy() -> Result<LogoutPolicy, BusError> {
             delay => Some(Duration::from_micros(delay)),
         },
         remove_ipc: values.flag("RemoveIPC"),
+        idle_timeout: (values.number("StopIdleSessionUSec"))
+            .filter(|micros| (1..u64::MAX).contains(micros))
+            .map(Duration::from_micros),
     })
 }

@@ -130,6 +130,16 @@ pub fn short_command_line(host: &Host, pid: Pid, limit: usize) -> String {
     full_line.strip_prefix(&*directory).unwrap_or(&full_line).to_owned()
 }
 
+/// Returns what stands before the command of a container's monitor, or of a container's first
+/// process that has no scope of its own, as in "web: ". Any other process has no prefix.
+pub fn container_prefix(host: &Host, pid: Pid) -> String {
+    let has_own_scope =
+        || host.process(pid).is_some_and(|it| host.container_in_scope(&it.unit).is_some());
+    let mut containers = host.known_containers().iter();
+    let container = containers.find(|it| it.monitor == pid || (it.init == pid && !has_own_scope()));
+    container.map(|container| format!("{}: ", container.name)).unwrap_or_default()
+}
+
 /// Returns the indent and the "└" that show how deep a process is in its tree. A root has neither.
 ///
 /// Beyond the deepest indent, the depth is given as a number.

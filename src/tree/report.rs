@@ -9,7 +9,8 @@
 
 use super::orphans::Orphan;
 use super::process::{
-    branch_prefix, command_line, format_age, format_from_stat, format_parent, format_user,
+    branch_prefix, command_line, container_prefix, format_age, format_from_stat, format_parent,
+    format_user,
 };
 use super::unit_view::{Activity, UnitView};
 use crate::forecast::scenario::Action;
@@ -20,9 +21,12 @@ use crate::query::roles::Member;
 /// The most characters of a command line that a row shows.
 const COMMAND_LIMIT: usize = 300;
 
-/// Returns the name to show for a unit. Without systemd, the root slice stands for "(no unit)".
+/// Returns the name to show for a unit. A container's scope goes by the container's name. Without
+/// systemd, the root slice stands for "(no unit)".
 pub fn unit_display_name(host: &Host, unit: &UnitId) -> String {
-    if !host.machine.runs_systemd && *unit == UnitId::root_slice() {
+    if let Some(container) = host.container_in_scope(unit) {
+        format!("{} ({})", container.name, container.client)
+    } else if !host.machine.runs_systemd && *unit == UnitId::root_slice() {
         "(no unit)".into()
     } else {
         unit.to_string()
@@ -79,8 +83,13 @@ fn member_cells(host: &Host, unit: &UnitId, member: &Member) -> Vec<Cell> {
         Some(process) if process.unit != *unit => format!("(in {}) ", process.unit),
         _ => String::new(),
     };
-    let command =
-        [branch_prefix(member.depth), location, command_line(host, pid, COMMAND_LIMIT)].concat();
+    let command = [
+        branch_prefix(member.depth),
+        location,
+        container_prefix(host, pid),
+        command_line(host, pid, COMMAND_LIMIT),
+    ]
+    .concat();
     vec![
         cell(Tone::Plain, pid),
         (Tone::Plain, format_parent(host, pid)),

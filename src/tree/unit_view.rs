@@ -63,6 +63,7 @@ impl UnitView {
 
 /// Returns what a listing shows of the unit.
 pub fn unit_view(inquiry: &Inquiry, unit: &UnitId) -> UnitView {
+    inquiry.prefetch_containers();
     let tree = inquiry.tree(unit);
     let activity = activity(inquiry, unit, &tree);
     let exists = inquiry.state(unit).is_some_and(State::exists);

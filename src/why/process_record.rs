@@ -29,6 +29,7 @@ impl ProcessRecord {
             start_time: stat.start_time,
             name: Some(stat.name.to_unicode()),
             program: Some(inquiry.program(pid).to_unicode()),
+            container: host.container_with_init(pid).map(|container| container.name.to_unicode()),
             command: command.map(words_within_limit),
             uid: Some(stat.uid),
             user: Some(host.machine.user_name(stat.uid)),
@@ -57,7 +58,12 @@ impl ProcessRecord {
             Some(DaemonKind::Listener) => is_in_scope && !self.is_orphan_or_leftover,
             Some(DaemonKind::Main | DaemonKind::Container | DaemonKind::Supervised) | None => false,
         };
-        if daemon == Some(DaemonKind::Container) {
+        if let Some(container) =
+            inquiry.host.container_with_init(pid).filter(|it| it.client.as_str() != "ctr")
+        {
+            let argv = [&container.client, &"start".into(), &container.name].map(Text::to_unicode);
+            self.start_again_argv = Some(argv.into());
+        } else if daemon == Some(DaemonKind::Container) {
             self.caveat = Some("it ran in a container, which its runtime has to start".into());
         } else if has_no_starter {
             match inquiry.ignoring_gaps(|| systemd_run::argv(inquiry, pid)) {
@@ -98,8 +104,12 @@ impl ProcessRecord {
 
     /// Returns the process's most telling name, such as "solr".
     pub fn short_name(&self) -> String {
-        let name =
-            self.application_name().or_else(|| self.program.clone()).or_else(|| self.name.clone());
+        let name = self
+            .container
+            .clone()
+            .or_else(|| self.application_name())
+            .or_else(|| self.program.clone())
+            .or_else(|| self.name.clone());
         words::short_program(&name.as_deref().unwrap_or("?").into())
     }
 
@@ -121,7 +131,7 @@ impl ProcessRecord {
         if let Some(port) = subject.strip_prefix(':').and_then(|port| port.parse().ok()) {
             return self.ports.as_ref().is_some_and(|ports| ports.contains(&port));
         }
-        let names = [&self.name, &self.program, &self.application_name()];
+        let names = [&self.name, &self.program, &self.container, &self.application_name()];
         if subject.parse() == Ok(self.pid)
             || names.into_iter().flatten().any(|name| is_form_of(name, subject))
         {

@@ -2,8 +2,8 @@
 //! unit files at once, so the action also puts into force any edit that somebody has left in
 //! another file.
 
-use crate::check::rules::needs_reload::NEEDS_RELOAD;
 use crate::host::{Manager, State, UnitFiles, UnitKind};
+use crate::impact::findings::needs_reload::NEEDS_RELOAD;
 use crate::output::finding::{Finding, Severity};
 use crate::query::Inquiry;
 

@@ -9,11 +9,11 @@ use std::ops::RangeInclusive;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use super::known_config_tests::ConfigTest;
 use crate::actions::common::actor::{Actor, POLL_INTERVAL};
 use crate::collect::read_clock;
 use crate::host::{Exec, Signal, UnitId};
 use crate::impact::findings::cannot_start::CANNOT_START;
+use crate::query::config_tests::ConfigTest;
 use crate::query::{ErrorCode, Refusal};
 use crate::systemd::{BusError, JobState, RequestedJob, TestUnit};
 use crate::text::{escape_unprintable, io_error_text, words};

@@ -1,13 +1,13 @@
 //! The steps that come before a restart or a reload, so that the job does not end in a start that
 //! is bound to fail.
 
-use super::known_config_tests::{self, ConfigTest};
 use crate::actions::rescue::move_plan::MovePlan;
 use crate::forecast::effects::Effects;
 use crate::forecast::scenario::WhatIf;
 use crate::forecast::start::{StartDoubt, StartProblem};
 use crate::host::UnitId;
 use crate::query::Inquiry;
+use crate::query::config_tests::{self, ConfigTest};
 
 /// The steps that come before a job.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,7 +38,7 @@ impl Preparation {
             // A unit that is down has nothing to lose, and its test may need a directory that only
             // its start makes.
             if is_in_named_manager && inquiry.is_running(unit) {
-                preparation.add_tests(known_config_tests::find_config_tests(inquiry, unit));
+                preparation.add_tests(config_tests::find_config_tests(inquiry, unit));
             }
         }
         preparation

@@ -2,7 +2,7 @@
 //! service would be a second copy.
 
 use crate::check::rules::duplicate_instance::DUPLICATE_INSTANCE;
-use crate::check::rules::runs_outside_unit::RUNS_OUTSIDE_UNIT;
+use crate::impact::findings::runs_outside_unit::RUNS_OUTSIDE_UNIT;
 use crate::output::finding::{Finding, Severity};
 use crate::output::fixes::systemctl_for_unit;
 use crate::query::{Inquiry, enabled_services};

@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 use super::options::PromoteOptions;
 use crate::actions::common::plan::critical;
 use crate::actions::common::ports::Ports;
-use crate::check::rules::runs_outside_unit::RUNS_OUTSIDE_UNIT;
 use crate::host::{Pid, UnitId};
 use crate::impact::findings::action_codes::MORE_RIGHTS;
+use crate::impact::findings::runs_outside_unit::RUNS_OUTSIDE_UNIT;
 use crate::output::finding::{Code, Finding};
 use crate::output::fixes;
 use crate::query::{ErrorCode, Inquiry, Refusal, service_names};
@@ -118,8 +118,7 @@ impl<'i, 'h> Corrections<'i, 'h> {
                 return uid;
             }
             let name = escape_unprintable(name.as_bytes());
-            let reason =
-                format!("There is no user '{name}' in /etc/passwd. A UID works for any user.");
+            let reason = format!("No user '{name}' is known. A UID works for any user.");
             self.reasons.push((ErrorCode::UnknownUser, reason));
             self.options.user = None;
         }

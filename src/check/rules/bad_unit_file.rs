@@ -49,7 +49,8 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         return None;
     }
 
-    let files = inquiry.files(unit)?;
+    // systemd cannot always read back the file that it wrote for a transient unit.
+    let files = inquiry.files(unit).filter(|files| !files.is_transient())?;
     let load_error = logged_load_error(inquiry, unit);
     let rejected = RejectedLine::find_all(inquiry, unit, files);
     let mut place = likely_fault(files, &rejected);

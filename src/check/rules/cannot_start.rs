@@ -1,5 +1,6 @@
-//! The `cannot-start` rule: a daemon would not start again in its next restart. The rule simulates
-//! the stop, and then examines the start on the host as that stop would leave it.
+//! The `cannot-start` rule: a daemon would not start again in its next restart, or an enabled unit
+//! has failed for a cause that is still there. The rule simulates the stop, and then examines the
+//! start on the host as that stop would leave it.
 //!
 //! Some problems of that start are reported under the more exact codes `condition-false`,
 //! `port-held` and `start-limit-near`.
@@ -9,7 +10,7 @@ use rustc_hash::FxHashSet;
 use crate::check::checked_unit::CheckedUnit;
 use crate::forecast::scenario::WhatIf;
 use crate::forecast::start::{self, StateAfterStop};
-use crate::host::{Pid, StopSettings};
+use crate::host::{ActiveState, Pid, StopSettings, UnitKind};
 use crate::impact::findings::cannot_start;
 use crate::impact::findings::port_held::PORT_HELD;
 use crate::output::finding::Finding;
@@ -18,18 +19,32 @@ use crate::query::rescues;
 /// Returns a finding for each problem of the start that would follow the service's next stop.
 pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
     let CheckedUnit { inquiry, unit, is_named, .. } = *checked;
-    let Some(stop) = checked.next_stop() else {
-        return Vec::new();
+    let has_failed = || {
+        inquiry
+            .state(unit)
+            .is_some_and(|state| state.active == ActiveState::Failed && state.is_loaded())
+            && (is_named || checked.is_enabled())
     };
+    let stop = match checked.kind {
+        UnitKind::Service => checked.next_stop(),
+        UnitKind::Socket => None,
+        _ => return Vec::new(),
+    };
+    if stop.is_none() && !has_failed() {
+        return Vec::new();
+    }
     // A oneshot is skipped, because it often has a condition that keeps it from running twice.
-    if !inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon) {
+    if checked.kind == UnitKind::Service
+        && !inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon)
+    {
         return Vec::new();
     }
 
+    let processes = stop.iter().flat_map(|stop| &stop.processes);
     let dead: FxHashSet<Pid> =
-        stop.processes.iter().filter(|process| process.dies()).map(|process| process.pid).collect();
+        processes.filter(|process| process.dies()).map(|process| process.pid).collect();
     let after_stop = StateAfterStop {
-        stop: Some(stop),
+        stop,
         dead: &dead,
         what_if: &WhatIf::default(),
         // No other unit stops, since only this unit's stop was simulated.

@@ -43,18 +43,17 @@ pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
         inquiry.behaviour(unit.manager).is_some_and(Behaviour::has_only_listed_directives);
 
     let mut findings = Vec::new();
-    for file in files.files.iter().filter(|file| !file.ignored.is_empty()) {
+    // systemd writes a transient unit's file itself, so the operator cannot correct it.
+    for file in
+        files.files.iter().filter(|file| !file.ignored.is_empty() && !is_transient_file(&file.path))
+    {
         for ignored in &file.ignored {
             // Remove systemd's complaint about the same line, if any, so that the line is reported
             // once.
             let count_before = rejected.len();
             rejected.retain(|logged| *logged.path != file.path || logged.line != ignored.line);
             let is_confirmed = knows_every_key || rejected.len() < count_before;
-            // An unknown key needs confirming, and is not the operator's fault in a transient
-            // unit's file, which systemd writes itself.
-            if ignored.flaw != LineFlaw::UnknownKey
-                || (is_confirmed && !is_transient_file(&file.path))
-            {
+            if ignored.flaw != LineFlaw::UnknownKey || is_confirmed {
                 findings.push(finding_for_parsed_line(inquiry, unit, files, &file.path, ignored));
             }
         }

@@ -28,7 +28,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
 }
 
 /// Returns a finding if an open session that is no desktop has orphans, and KillUserProcesses=
-/// applies to its user.
+/// or StopIdleSessionSec= applies to it.
 fn check_session(inquiry: &Inquiry, scope: &UnitId) -> Option<Finding> {
     let roots = victims::worth_saving(inquiry, scope);
     if roots.is_empty() {
@@ -37,16 +37,16 @@ fn check_session(inquiry: &Inquiry, scope: &UnitId) -> Option<Finding> {
     let session = logins::session_of_scope(inquiry, scope)?;
     // A session loses its leader when it closes. A desktop's programs are meant to end with it.
     let is_open_login = session.leader.is_some() && session.is_login() && !session.is_desktop();
-    if !is_open_login || !inquiry.logout_policy()?.kills_processes_of(&session.user) {
+    if !is_open_login {
         return None;
     }
-    Some(finding(
-        inquiry,
-        scope,
-        &roots,
-        LogoutCause::KillUserProcesses,
-        /* is_certain */ true,
-    ))
+    let policy = inquiry.logout_policy()?;
+    let cause = if policy.kills_processes_of(&session.user) {
+        LogoutCause::KillUserProcesses
+    } else {
+        LogoutCause::IdleTimeout(policy.idle_timeout?)
+    };
+    Some(finding(inquiry, scope, &roots, cause, /* is_certain */ true))
 }
 
 /// Returns a finding if the user's unit is meant to keep running, unlike those that come with every

@@ -24,7 +24,7 @@ pub(super) mod leftover;
 mod logout_kills;
 mod logout_removes_ipc;
 mod lost_at_reboot;
-pub mod needs_reload;
+mod needs_reload;
 mod not_enabled;
 mod ordering_cycle;
 mod package_lock_held;
@@ -32,8 +32,9 @@ mod package_manager_inside;
 mod policy_rc_d;
 mod protection_broken;
 mod reload_kills;
+mod restart_kills_containers;
 mod restart_kills_orphans;
-pub mod runs_outside_unit;
+mod runs_outside_unit;
 mod skipped_start;
 mod socket_not_listening;
 mod stale_executable;
@@ -54,10 +55,13 @@ use crate::impact::findings::job_waiting::JOB_WAITING;
 use crate::impact::findings::logout_kills::LOGOUT_KILLS;
 use crate::impact::findings::logout_removes_ipc::LOGOUT_REMOVES_IPC;
 use crate::impact::findings::lost_at_reboot::LOST_AT_REBOOT;
+use crate::impact::findings::needs_reload::NEEDS_RELOAD;
 use crate::impact::findings::package_manager_inside::PACKAGE_MANAGER_INSIDE;
 use crate::impact::findings::protection_broken::PROTECTION_BROKEN;
 use crate::impact::findings::reload_kills::RELOAD_KILLS;
+use crate::impact::findings::restart_kills_containers::RESTART_KILLS_CONTAINERS;
 use crate::impact::findings::restart_kills_orphans::RESTART_KILLS_ORPHANS;
+use crate::impact::findings::runs_outside_unit::RUNS_OUTSIDE_UNIT;
 use crate::impact::findings::stale_executable::STALE_EXECUTABLE;
 use crate::impact::findings::waits_for_itself::WAITS_FOR_ITSELF;
 use crate::output::finding::Code;
@@ -65,7 +69,7 @@ use crate::output::finding::Code;
 /// The explanations of why a service is not running properly. The first that is found keeps the
 /// rules for the later ones from running.
 const SERVICE_DIAGNOSES: &[Code] = &[
-    runs_outside_unit::RUNS_OUTSIDE_UNIT,
+    RUNS_OUTSIDE_UNIT,
     start_limit_hit::START_LIMIT_HIT,
     crash_loop::CRASH_LOOP,
     active_without_process::ACTIVE_WITHOUT_PROCESS,
@@ -93,12 +97,12 @@ pub(super) const RULES: &[Rule] = &[
     Rule::new(unit_file_unread::UNIT_FILE_UNREAD, Many(unit_file_unread::check)),
     Rule::new(ignored_directive::IGNORED_DIRECTIVE, Many(ignored_directive::check))
         .with_unique_messages(),
-    Rule::new(needs_reload::NEEDS_RELOAD, One(needs_reload::check))
-        .with_summary_of_notes(needs_reload::summary),
+    Rule::new(NEEDS_RELOAD, One(needs_reload::check)).with_summary_of_notes(needs_reload::summary),
     // These rules look ahead to the unit's next restart.
     Rule::new(RESTART_KILLS_ORPHANS, One(restart_kills_orphans::check))
         .for_services_and_named_unit(),
-    Rule::new(CANNOT_START, Many(cannot_start::check)).for_services(),
+    Rule::new(RESTART_KILLS_CONTAINERS, Many(restart_kills_containers::check)).for_named_unit(),
+    Rule::new(CANNOT_START, Many(cannot_start::check)),
     Rule::new(PACKAGE_MANAGER_INSIDE, Many(package_manager_inside::check)).for_named_unit(),
     Rule::new(CALLER_INSIDE, Many(caller_inside::check)).for_named_unit(),
     Rule::new(HOST_ACTION, Many(host_action::check)).for_named_unit(),
@@ -109,11 +113,10 @@ pub(super) const RULES: &[Rule] = &[
         .for_services(),
     Rule::new(duplicate_instance::DUPLICATE_INSTANCE, Many(duplicate_instance::check_rescued))
         .for_services(),
-    Rule::new(STALE_EXECUTABLE, Many(stale_executable::check)).for_services(),
+    Rule::new(STALE_EXECUTABLE, Many(stale_executable::check)),
     Rule::new(RELOAD_KILLS, One(reload_kills::check)).for_services(),
     // These rules explain why a service is not running properly.
-    Rule::new(runs_outside_unit::RUNS_OUTSIDE_UNIT, One(runs_outside_unit::check_active_unit))
-        .for_services(),
+    Rule::new(RUNS_OUTSIDE_UNIT, One(runs_outside_unit::check_active_unit)).for_services(),
     Rule::new(start_limit_hit::START_LIMIT_HIT, One(start_limit_hit::check))
         .for_services()
         .unless(SERVICE_DIAGNOSES),
@@ -131,8 +134,9 @@ pub(super) const RULES: &[Rule] = &[
         .unless(SERVICE_DIAGNOSES),
     // A copy that runs elsewhere does not explain why the unit stopped, so this row comes after the
     // diagnoses and suppresses none of them.
-    Rule::new(runs_outside_unit::RUNS_OUTSIDE_UNIT, One(runs_outside_unit::check_stopped_unit))
-        .for_services(),
+    Rule::new(RUNS_OUTSIDE_UNIT, One(runs_outside_unit::check_stopped_unit))
+        .for_services()
+        .unless(&[RUNS_OUTSIDE_UNIT]),
     // These rules look at how a service's runs end.
     Rule::new(exit_kills_orphans::EXIT_KILLS_ORPHANS, One(exit_kills_orphans::check))
         .for_services(),

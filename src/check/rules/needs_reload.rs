@@ -2,48 +2,14 @@
 //! finding of severity info.
 
 use crate::check::checked_unit::CheckedUnit;
-use crate::host::{Host, LoadState};
-use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{as_root, systemctl};
+use crate::host::Host;
+use crate::impact::findings::needs_reload::{self, NEEDS_RELOAD};
+use crate::output::finding::Finding;
+use crate::output::fixes::as_root;
 
-pub const NEEDS_RELOAD: Code = Code {
-    rank: 400,
-    name: "needs-reload",
-    label: Some("file changed"),
-    severity: Severity::Warning,
-    documentation: "A unit's files on disk differ from what systemd has loaded, so a restart would \
-        use the old settings. This includes new drop-ins and overrides that systemd itself does \
-        not notice. Run `systemctl daemon-reload`. This is only info if the files are unchanged, \
-        and systemd merely flags every unit, as it does after any enable or disable. \
-        `promote`, `protect`, `unprotect` and `watch --enable` or `--disable` make systemd reload \
-        every unit, so in their plans the edit of a running unit is critical.",
-};
-
-/// Returns a warning if the unit's files differ from what is loaded, or a note if systemd asks for
-/// a reload although they are unchanged.
+/// Returns the unit's warning or note, if it has one.
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
-    let CheckedUnit { inquiry, unit, .. } = *checked;
-    let files = inquiry.files(unit).filter(|files| files.needs_reload)?;
-    // systemd loads no drop-ins for a masked unit, so they would always look new. For a unit that
-    // does not load, systemd asks for a reload however often it gets one.
-    let is_masked = inquiry.state(unit).is_some_and(|state| state.load == LoadState::Masked);
-    if is_masked || checked.has_failed_to_load() {
-        return None;
-    }
-
-    let is_unchanged = files.changed_since_load == Some(false);
-    let message = if is_unchanged {
-        format!("systemd asks for a reload, but the files of {unit} are unchanged.")
-    } else {
-        format!(
-            "The files of {unit} differ from what systemd has loaded, and a restart would use \
-             what is loaded."
-        )
-    };
-    let finding = Finding::new(NEEDS_RELOAD, unit, message)
-        .evidence(files.unloaded.iter().map(|path| format!("{path} is new.")))
-        .fix_command(systemctl(inquiry.host, "daemon-reload", unit.manager));
-    Some(if is_unchanged { finding.only_info() } else { finding })
+    needs_reload::check(checked.inquiry, checked.unit)
 }
 
 /// Returns the one note that stands for the notes of all units, since systemd flags every unit at

@@ -7,47 +7,15 @@ use crate::check::checked_unit::CheckedUnit;
 use crate::check::evidence::held_ports;
 use crate::host::known_programs::SWITCH_USER_PAM_SERVICES;
 use crate::host::{ActiveState, LoginSession, Pid};
-use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::systemctl_for_unit;
-use crate::query::instances::running_elsewhere;
-use crate::query::{Inquiry, rescues};
-use crate::text::words;
-
-pub const RUNS_OUTSIDE_UNIT: Code = Code {
-    rank: 330,
-    name: "runs-outside-unit",
-    label: Some("runs outside"),
-    severity: Severity::Warning,
-    documentation: "A service's daemon runs in another unit, where systemd neither supervises nor \
-        stops it. Either the service is stopped or failed while its command runs elsewhere, or the \
-        service is active and empty because its start used su, which opened a login session. End \
-        the daemon and start the service, with User= in place of su. A service that systemd has \
-        unloaded is checked only when you name it. For `unitscope promote` this is critical: an \
-        enabled service already starts the daemon's program, so use that service.",
-};
+use crate::impact::findings::runs_outside_unit::{self, RUNS_OUTSIDE_UNIT};
+use crate::output::finding::Finding;
+use crate::query::Inquiry;
 
 /// Returns a finding if the service is stopped, and its command runs in another unit.
 pub(super) fn check_stopped_unit(checked: &CheckedUnit) -> Option<Finding> {
-    let CheckedUnit { inquiry, unit, .. } = *checked;
-    let copies = running_elsewhere(inquiry, unit);
-    let first_copy = inquiry.host.process(*copies.first()?)?;
-    // In unitscope 0.1, `promote --at-boot` wrote a service that replaces a running process at the
-    // next boot. Until then that process is meant to run in the service's place.
-    let is_intended = rescues::is_replaced_at_boot_by(inquiry, first_copy.pid, unit);
-
-    let message = format!(
-        "{unit} is not running, but its command is: {} in {}.",
-        inquiry.labels(&copies),
-        first_copy.unit
-    );
-    let start = words::shell_line(&systemctl_for_unit(inquiry.host, "start", unit));
-    let finding = Finding::new(RUNS_OUTSIDE_UNIT, unit, message)
-        .evidence(held_ports(inquiry, &copies))
-        .pids(copies)
-        .advice(format!(
-            "End that process, then `{start}`. Until then systemd neither supervises nor stops it."
-        ));
-    Some(if is_intended { finding.only_info() } else { finding })
+    let finding = runs_outside_unit::check(checked.inquiry, checked.unit)?;
+    let ports = held_ports(checked.inquiry, &finding.pids);
+    Some(finding.evidence(ports))
 }
 
 /// Returns a finding if a daemon's service is active and empty, and its start opened a login

@@ -1,16 +1,23 @@
-//! The `stale-executable` rule: a service's processes still run code that has been replaced on
-//! disk. A *note* is a finding of severity info.
+//! The `stale-executable` rule: a service's processes, or those that unitscope has moved to a
+//! scope, still run code that has been replaced on disk. A *note* is a finding of severity info.
 
 use crate::check::checked_unit::CheckedUnit;
+use crate::host::UnitKind;
 use crate::impact::findings::stale_executable::{
     LibraryScan, StaleProcess, find_processes, finding, with_fix,
 };
 use crate::output::finding::Finding;
+use crate::query::rescues;
 
 /// Returns up to three findings: a warning for old programs, a note for processes that are meant to
 /// outlive a restart, and a note for old libraries.
 pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
+    let is_rescue_scope =
+        || !inquiry.host.members(unit).is_empty() && rescues::is_rescue_scope(inquiry, unit);
+    if checked.kind != UnitKind::Service && !is_rescue_scope() {
+        return Vec::new();
+    }
     // Libraries are costly to read, so a check reads only those of each tree's topmost process.
     let stale = find_processes(inquiry, unit, LibraryScan::TreeRoots);
     let (with_old_libraries, with_old_programs): (Vec<_>, Vec<_>) =

@@ -6,5 +6,7 @@
 
 pub mod file_info;
 pub mod host_paths;
+pub mod libraries;
 pub mod parse;
 pub mod proc;
+pub mod searches;

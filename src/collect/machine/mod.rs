@@ -7,6 +7,8 @@ pub mod accounts;
 pub mod boot;
 pub mod bus_activation;
 pub mod clock;
+pub mod containers;
+mod getent;
 pub mod identity;
 pub mod ipc;
 pub mod logins;

@@ -14,8 +14,9 @@ use crate::host::{DatedFile, Executable};
 use crate::text::{Text, contains};
 
 /// Programs unpack libraries to these places and delete them on purpose, which is no sign of an
-/// upgrade.
-const SCRATCH_PREFIXES: [&str; 5] = ["/tmp/", "/var/tmp/", "/dev/", "/run/", "/memfd:"];
+/// upgrade. The last three are the kernel's names for memory that has no file.
+const SCRATCH_PREFIXES: [&str; 7] =
+    ["/tmp/", "/var/tmp/", "/dev/", "/run/", "/memfd:", "/SYSV", "/anon_hugepage"];
 
 /// Reads a process's executable and script. `buffer` is scratch space for its command line.
 pub fn read_executable(buffer: &mut Vec<u8>, proc_dir: &str) -> io::Result<Executable> {
@@ -76,18 +77,37 @@ fn find_successor(proc_dir: &str, running_path: &Text, argv0: Text) -> Option<Da
     Some(DatedFile { path: argv0, changed_at })
 }
 
-/// Returns the shared libraries that a process has mapped and that have since been deleted.
+/// Returns the files of code that a process has loaded and that have since been deleted: whatever
+/// it has mapped as executable, and the archives that a Java process has open.
 pub fn read_deleted_libraries(proc_dir: &str) -> io::Result<Vec<Text>> {
-    let mut libraries: Vec<Text> = Vec::new();
+    let mut deleted: Vec<Text> = Vec::new();
+    let mut is_java = false;
     for line in BufReader::new(open(&format!("{proc_dir}/maps"))?).split(b'\n') {
         let line = line?;
-        let Some(mapping) = line.strip_suffix(DELETED_SUFFIX) else {
-            continue;
-        };
-        let path = &mapping[mapping.iter().position(|byte| *byte == b'/').unwrap_or(0)..];
-        let is_scratch = SCRATCH_PREFIXES.iter().any(|prefix| path.starts_with(prefix.as_bytes()));
-        if contains(path, b".so") && !is_scratch && !libraries.contains(&path.into()) {
-            libraries.push(path.into());
+        // The permissions are the second field, as in `r-xp`.
+        let permissions = line.split(|byte| *byte == b' ').nth(1).unwrap_or_default();
+        let Some(path_start) = line.iter().position(|byte| *byte == b'/') else { continue };
+        if permissions.contains(&b'x') {
+            is_java |= contains(&line[path_start..], b"/libjvm.so");
+            deleted.extend(line[path_start..].strip_suffix(DELETED_SUFFIX).map(Text::from));
+        }
+    }
+    if is_java {
+        let links = fs::read_dir(format!("{proc_dir}/fd"))?.flatten();
+        for target in links.filter_map(|link| fs::read_link(link.path()).ok()) {
+            let target = Text::from(target.as_path());
+            let path = target.bytes().strip_suffix(DELETED_SUFFIX);
+            deleted.extend(
+                path.filter(|it| it.ends_with(b".jar") || it.ends_with(b".war")).map(Text::from),
+            );
+        }
+    }
+
+    let mut libraries: Vec<Text> = Vec::new();
+    for path in deleted {
+        let is_scratch = SCRATCH_PREFIXES.iter().any(|it| path.bytes().starts_with(it.as_bytes()));
+        if !is_scratch && !libraries.contains(&path) {
+            libraries.push(path);
         }
     }
     Ok(libraries)

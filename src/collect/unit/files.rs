@@ -49,17 +49,20 @@ pub fn read_unit_files(
         let values_in_force = read_values_in_force(systemd, unit, &files)?;
         // These are the new files that only a daemon-reload would load.
         let unloaded = find_unloaded_files(unit, &loaded.paths, &search_path, behaviour);
-        facts.push(Fact::from(unloaded.map(|unloaded| {
+        // systemd flags a transient unit for the drop-ins that it writes itself, as at runc's
+        // request. What they say is in force already.
+        let is_flagged =
+            loaded.needs_reload && !loaded.paths.first().is_some_and(is_transient_file);
+        facts.push(Fact::from(unloaded.map(|mut unloaded| {
+            unloaded.retain(|path| !is_transient_file(path));
             let changed_since_load = if !unloaded.is_empty() {
                 Some(true)
-            } else if loaded.needs_reload
-                && let Some(loaded_at) = last_reload_at
-            {
+            } else if is_flagged && let Some(loaded_at) = last_reload_at {
                 any_changed_since(&loaded.paths, loaded_at)
             } else {
-                Some(loaded.needs_reload)
+                Some(is_flagged)
             };
-            let needs_reload = loaded.needs_reload || !unloaded.is_empty();
+            let needs_reload = is_flagged || !unloaded.is_empty();
             UnitFiles { files, unloaded, needs_reload, changed_since_load, values_in_force }
         })));
     }

@@ -1,11 +1,13 @@
 //! Completes a service's `Setup`, which describes how systemd prepares the service's processes.
 //! This file adds what systemd looks up only when it starts the service: the user's IDs and home,
-//! and the directories in PATH.
+//! the directories in PATH, and the paths that depend on a variable.
 //!
 //! A missing account or environment file is no error here, because the checks of a unit's `Start`
 //! report those.
 
-use crate::collect::blocking::{into_fact, read_each};
+use std::collections::BTreeMap;
+
+use crate::collect::blocking::read_each;
 use crate::collect::files::host_paths::{if_present, on_host, read_regular, with_rights_of};
 use crate::collect::files::parse::assigned_value;
 use crate::collect::machine::accounts::{AccountFile, find_user, supplementary_groups};
@@ -17,6 +19,7 @@ use crate::text::Text;
 /// a user owns none of the files that a start needs.
 const DYNAMIC_UID: u32 = 61184;
 const ENVIRONMENT_FILE_LIMIT: u64 = 1 << 20;
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
 /// Returns the complete setups for a batch of units, in the same order.
 pub fn complete_setups(
@@ -24,21 +27,34 @@ pub fn complete_setups(
     declared: &[Fact<DeclaredSetup>],
 ) -> Result<Vec<Fact<Setup>>, BusError> {
     let manager = systemd.manager;
-    let managers_path = (systemd.environment()?.iter())
-        .find_map(|line| line.bytes().strip_prefix(b"PATH=").map(Text::from));
-    let file_lists = declared.iter().map(|fact| {
-        fact.get().map(|declared| declared.environment_files.clone()).unwrap_or_default()
+    let managers_path = assignment_in(&systemd.environment()?, "PATH");
+    let keys = declared.iter().map(|fact| {
+        let declared = fact.get();
+        let files = declared.map(|declared| declared.environment_files.clone());
+        (files.unwrap_or_default(), declared.map(needed_variables).unwrap_or_default())
     });
-    let paths_from_files = read_each("environment file", file_lists.collect(), move |files| {
-        read_path_variable(manager, files)
+    let from_files = read_each("environment file", keys.collect(), move |(files, names)| {
+        read_variables(manager, files, names)
     });
 
-    let setups = declared.iter().zip(paths_from_files).map(|(fact, (_, from_files))| {
+    let setups = declared.iter().zip(from_files).map(|(fact, (_, from_files))| {
         fact.map(|declared| {
             let mut setup = declared.setup.clone();
-            setup.environment_path = into_fact(
-                from_files.map(|path| path_directories(declared, path?, managers_path.as_ref())),
-            );
+            let from_files = from_files.unwrap_or(Err(ReadError::Blocked));
+            // An environment file overrides Environment=.
+            let value_of = |name: &str| {
+                let in_file = from_files.as_ref().ok().and_then(|values| values.get(name));
+                in_file.cloned().or_else(|| assignment_in(&declared.environment, name))
+            };
+            // A file that cannot be read may set any variable.
+            setup.has_library_path = from_files.is_err() || value_of(LIBRARY_PATH).is_some();
+            setup.environment_path = match &from_files {
+                Ok(_) => {
+                    setup.expanded_paths = expand_paths(declared, value_of);
+                    path_directories(declared, value_of("PATH"), managers_path.as_ref()).into()
+                }
+                Err(why) => Fact::failed(why.clone()),
+            };
             add_user(manager, declared, &mut setup);
             setup
         })
@@ -46,34 +62,71 @@ pub fn complete_setups(
     Ok(setups.collect())
 }
 
-/// Returns the last value that any of the environment files gives to PATH.
-fn read_path_variable(manager: Manager, files: &[Text]) -> Result<Option<Text>, ReadError> {
-    let mut path = None;
+/// Returns each argument of ExecStart= that has the form `${NAME}/REST`, with the name and the
+/// rest.
+fn paths_with_variable(declared: &DeclaredSetup) -> impl Iterator<Item = (&Text, &str, &str)> {
+    declared.exec_start.iter().flat_map(|exec| &exec.args).filter_map(|argument| {
+        let (name, rest) = argument.as_str().strip_prefix("${")?.split_once("}/")?;
+        Some((argument, name, rest))
+    })
+}
+
+fn needed_variables(declared: &DeclaredSetup) -> Vec<String> {
+    let names = paths_with_variable(declared).map(|(_, name, _)| name);
+    names.chain(["PATH", LIBRARY_PATH]).map(String::from).collect()
+}
+
+/// Returns the arguments that begin with a variable and expand to an absolute path.
+fn expand_paths(
+    declared: &DeclaredSetup,
+    value_of: impl Fn(&str) -> Option<Text>,
+) -> Vec<(Text, Text)> {
+    let expanded = paths_with_variable(declared).filter_map(|(argument, name, rest)| {
+        let directory = value_of(name).filter(|value| value.path().is_absolute())?;
+        Some((argument.clone(), directory.path().join(rest).as_path().into()))
+    });
+    expanded.collect()
+}
+
+/// Returns the last value that these `NAME=value` lines give to the variable.
+fn assignment_in(lines: &[Text], name: &str) -> Option<Text> {
+    let mut values = lines.iter().filter_map(|line| line.bytes().strip_prefix(name.as_bytes()));
+    values.rfind(|rest| rest.starts_with(b"=")).map(|rest| rest[1..].into())
+}
+
+/// Returns the last value that any of the environment files gives to each of the variables.
+fn read_variables(
+    manager: Manager,
+    files: &[Text],
+    names: &[String],
+) -> Result<BTreeMap<String, Text>, ReadError> {
+    let mut values = BTreeMap::new();
     for file in files {
         let file = with_rights_of(manager.uid(), || {
             read_regular(&on_host(file.path()), ENVIRONMENT_FILE_LIMIT)
         });
-        if let Some(file) = if_present(file)?
-            && let Some(value) = assigned_value(&file.bytes, "PATH")
-        {
-            path = Some(Text::from(value).as_str().trim_matches(['"', '\'']).into());
+        let Some(file) = if_present(file)? else { continue };
+        for name in names {
+            if let Some(value) = assigned_value(&file.bytes, name) {
+                let value = Text::from(value).as_str().trim_matches(['"', '\'']).into();
+                values.insert(name.clone(), value);
+            }
         }
     }
-    Ok(path)
+    Ok(values)
 }
 
-/// Returns the directories in the service's PATH. The first of these decides: an environment file,
-/// Environment=, ExecSearchPath=, and the manager's own PATH.
+/// Returns the directories in the service's PATH. The first of these decides: the service's own
+/// variable, ExecSearchPath=, and the manager's PATH.
 fn path_directories(
     declared: &DeclaredSetup,
-    from_files: Option<Text>,
+    services_path: Option<Text>,
     managers_path: Option<&Text>,
 ) -> Result<Vec<Text>, ReadError> {
-    let services_path = from_files.or_else(|| declared.path_variable.clone());
     if services_path.is_none() && !declared.setup.exec_search_path.is_empty() {
         return Ok(declared.setup.exec_search_path.clone());
     }
-    let path = services_path.as_ref().or(managers_path).ok_or(ReadError::Unsupported)?;
+    let path = services_path.or_else(|| managers_path.cloned()).ok_or(ReadError::Unsupported)?;
     Ok(path.bytes().split(|byte| *byte == b':').map(Text::from).collect())
 }
 

@@ -2,9 +2,12 @@
 //!
 //! `dependencies` follows the dependencies from default.target as the disk has them. `units` checks
 //! the start of each unit, and `processes` finds the processes that do not return with their unit.
-//! The answers are the types in `verdict`. A "trigger" is a socket, timer or path unit.
+//! `containers` judges each container. The answers are the types in `verdict`. A "trigger" is a
+//! socket, timer or path unit.
 
+mod containers;
 mod dependencies;
+mod mounts;
 mod processes;
 mod units;
 mod verdict;
@@ -12,7 +15,7 @@ mod verdict;
 use rustc_hash::FxHashMap;
 
 use crate::host::{Pid, UnitId};
-use crate::query::Inquiry;
+use crate::query::{self, Inquiry};
 use units::BootSimulation;
 
 pub use verdict::{BootActivator, BootProof, BootUncertainty, ReturnsAtBoot, WhyLost};
@@ -63,6 +66,11 @@ pub fn simulate_boot(inquiry: &Inquiry) -> BootForecast {
     if inquiry.has_no_needs() {
         for (unit, _) in &forecast.units {
             processes::add_exceptions(inquiry, unit, &mut forecast.exceptions);
+        }
+        for container in inquiry.containers() {
+            let verdict = containers::verdict(inquiry, &mut simulation, container);
+            let pids = query::containers::processes(inquiry, container);
+            forecast.exceptions.extend(pids.into_iter().map(|pid| (pid, verdict.clone())));
         }
     }
     forecast

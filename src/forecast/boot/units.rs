@@ -10,6 +10,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::dependencies::BootDependencies;
+use super::mounts;
 use super::verdict::{self, BootActivator, BootUncertainty, ReturnsAtBoot, WhyLost};
 use crate::forecast::start::{
     self, FailureMode, InheritedFailure, REQUIREMENT_DEPTH_LIMIT, REQUIREMENTS, StartObstacle,
@@ -72,6 +73,12 @@ impl<'b, 'h> BootSimulation<'b, 'h> {
         });
         units.sort_unstable();
         units
+    }
+
+    /// Returns whether the boot pulls the unit in, or `None` if that could not be read.
+    pub fn is_pulled_in(&mut self, unit: &UnitId) -> Option<bool> {
+        let boot = self.boot_dependencies(unit.manager);
+        boot.as_ref().as_ref().map(|boot| boot.at_boot.contains(unit))
     }
 
     fn boot_dependencies(&mut self, manager: Manager) -> Rc<Option<BootDependencies<'h>>> {
@@ -259,6 +266,8 @@ fn own_start_objection(
         .map(|(_, conflicting)| conflicting)
         .find(|conflicting| is_service_started_at_boot(inquiry, boot, conflicting));
     let checks = start::examine_at_boot(inquiry, unit);
+    let late_mount =
+        needed_paths(settings).find_map(|path| mounts::late_mount(inquiry, boot, unit, path));
 
     // The checks go by the loaded settings, and the boot goes by the files.
     if !is_as_loaded {
@@ -273,6 +282,7 @@ fn own_start_objection(
             return Some(ReturnsAtBoot::No(WhyLost::Fails(obstacle.clone())));
         }
         (_, Some(path), _) => BootUncertainty::VolatilePath(path.clone()),
+        _ if late_mount.is_some() => BootUncertainty::LateMount(late_mount?),
         (_, _, Some(conflicting)) => BootUncertainty::Conflicts(conflicting.clone()),
         (StartVerdict::MayFail(doubt), ..) => BootUncertainty::StartMayFail(doubt.clone()),
         (StartVerdict::Unread(gap), ..) => BootUncertainty::Unread(gap.clone()),
@@ -290,22 +300,26 @@ fn is_service_started_at_boot(inquiry: &Inquiry, boot: &BootDependencies, unit: 
         && !start::examine_at_boot(inquiry, unit).is_blocked()
 }
 
-/// Returns a path that the start needs and that a reboot removes, such as a script under /tmp.
-fn volatile_path<'s>(files: &UnitFiles, start: &'s Start) -> Option<&'s Text> {
+/// Returns the paths without which the start fails or is skipped.
+fn needed_paths(start: &Start) -> impl Iterator<Item = &Text> {
     let commands =
         start.exec_start_pre.iter().chain(&start.exec_start).filter(|exec| !exec.may_fail);
     let path_conditions = start
         .conditions
         .iter()
         .filter(|line| !line.negated && !line.triggering && line.kind().starts_with("Path"));
-    let mut needed = commands
+    commands
         .map(|exec| &exec.path)
         .chain(&start.environment_files)
         .chain(&start.working_directory)
-        .chain(path_conditions.map(|line| &line.parameter));
+        .chain(path_conditions.map(|line| &line.parameter))
+}
+
+/// Returns a path that the start needs and that a reboot removes, such as a script under /tmp.
+fn volatile_path<'s>(files: &UnitFiles, start: &'s Start) -> Option<&'s Text> {
     // A package creates its own files under /run, and systemd creates the directories that the unit
     // asks for. /tmp and /run themselves always exist.
-    needed.find(|path| {
+    needed_paths(start).find(|path| {
         !outlasts_reboot(path)
             && !files.is_packaged()
             && !["/tmp", "/run"].contains(&path.as_str())

@@ -70,8 +70,13 @@ pub enum WhyLost {
     NotLingering,
     /// The boot starts the unit, and this obstacle makes the start fail.
     Fails(StartObstacle),
-    /// The unit requires this unit, which will not start.
+    /// The unit or container requires this unit, which will not start.
     Requires(UnitId),
+    /// The process is in a container of Docker that has no restart policy, and that no unit runs.
+    NoRestartPolicy,
+    /// The process is in a container of podman that no unit runs, and podman-restart.service is not
+    /// enabled.
+    NoPodmanRestart,
 }
 
 /// Why it is not known whether a unit or a process runs after a reboot.
@@ -86,6 +91,9 @@ pub enum BootUncertainty {
     FilesChanged,
     /// The unit's start needs this path, which a reboot removes.
     VolatilePath(Text),
+    /// The unit's start needs the mount at this path, which was made after the boot and by no unit
+    /// that the boot pulls in.
+    LateMount(Text),
     /// The unit conflicts with this unit, which also starts at boot.
     Conflicts(UnitId),
     /// The unit requires this unit, which may not start.

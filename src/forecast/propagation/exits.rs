@@ -105,6 +105,7 @@ impl Propagation<'_, '_> {
         let inquiry = self.inquiry;
         // A certain death that systemd notices has stopped the unit already, and is no mere risk.
         let reason = match effect {
+            _ if effect.is_on_container() => return None,
             DirectEffect::Kills(_) => JobReason::MainReapedBy(self.reaping_parent(pid)?),
             DirectEffect::MayKill(
                 PossiblyFatalEffect::MayBeReplaced | PossiblyFatalEffect::LosesTerminal,
@@ -148,7 +149,10 @@ impl Propagation<'_, '_> {
             {
                 losses.push((unit, process.pid));
             }
+            // A container's scope is only its runtime's way to hold it, and no loss of its own.
             if self.affected.get(home).is_none()
+                && !(home.kind() == UnitKind::Scope
+                    && self.affected.reaches_container_of(process.pid))
                 && matches!(home.kind(), UnitKind::Service | UnitKind::Scope)
                 && self.is_emptied(home)
                 && inquiry.run(home).is_some_and(|run| run.main.is_none())

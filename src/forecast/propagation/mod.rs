@@ -6,6 +6,7 @@
 //! `namespaces`), and their consequences are followed until nothing changes:
 //!
 //! - `exits`: a unit loses its main process, and Restart= may start it again.
+//! - `containers`: a unit's commands, or the end of Docker's daemon, stop containers.
 //! - `bus`: a message bus stops.
 //! - `sessions`: logind stops a session or a user's manager, and a manager stops its units.
 //! - `handlers`: OnFailure= and OnSuccess= units start.
@@ -17,6 +18,7 @@
 //! hide further units (a "deciding gap"), the result is marked as `Reach::Partial`.
 
 mod bus;
+mod containers;
 mod dependencies;
 mod exits;
 mod handlers;
@@ -112,8 +114,10 @@ impl Propagation<'_, '_> {
     fn apply_rules_about_stops(&mut self) -> bool {
         self.stop_user_units()
             || self.stop_units_that_lose_processes()
+            || self.stop_containers()
             || self.stop_bus_name_holders()
             || self.stop_closed_sessions()
+            || self.stop_forgotten_sessions()
     }
 
     /// Applies the rules that depend on which starts succeed, until one changes something. Returns
@@ -147,6 +151,7 @@ impl Propagation<'_, '_> {
             self.units_at_risk_from_handlers(),
             self.units_at_risk_from_buses(),
             self.units_at_risk_from_logouts(),
+            self.units_at_risk_from_logind(),
         ];
         let mut at_risk: Vec<UnitAtRisk> = Vec::new();
         for mut candidate in candidates.into_iter().flatten() {

@@ -9,7 +9,7 @@ use crate::forecast::affected::{JobReason, UnitAtRisk};
 use crate::forecast::direct_effects::DirectEffect;
 use crate::forecast::transaction::JobKind;
 use crate::host::known_programs::PAM_SESSION_KEEPERS;
-use crate::host::{LoginSession, Manager, Pid, UnitId};
+use crate::host::{Behaviour, LoginSession, Manager, Pid, UnitId};
 
 /// A user who does not linger, and whose sessions all end or may end.
 struct UserLogout<'h> {
@@ -58,6 +58,53 @@ impl<'h> Propagation<'_, 'h> {
             }
         }
         self.queue_all(JobKind::Stop, stops)
+    }
+
+    /// Stops each closed session that a restarted logind forgets, if its user has no open one. The
+    /// session's scope requires the user's runtime directory, which logind then stops. Returns
+    /// whether any job is new.
+    pub(super) fn stop_forgotten_sessions(&mut self) -> bool {
+        let certain =
+            self.forgotten_sessions().into_iter().filter(|(_, is_logged_in)| !is_logged_in);
+        let stops =
+            certain.map(|(scope, _)| (scope.clone(), JobReason::SessionForgotten)).collect();
+        self.queue_all(JobKind::Stop, stops)
+    }
+
+    /// Returns the forgotten sessions that end only when their user next logs out.
+    pub(super) fn units_at_risk_from_logind(&self) -> Vec<UnitAtRisk> {
+        let later = self.forgotten_sessions().into_iter().filter(|(_, is_logged_in)| *is_logged_in);
+        let at_risk = later.map(|(scope, _)| UnitAtRisk {
+            unit: scope.clone(),
+            reason: JobReason::SessionForgotten,
+            pids: self.inquiry.cgroup_members(scope),
+        });
+        at_risk.collect()
+    }
+
+    /// Returns the scopes of the closed sessions that the next logind does not take over, each with
+    /// whether its user is logged in. A user who lingers keeps such scopes.
+    fn forgotten_sessions(&self) -> Vec<(&'h UnitId, bool)> {
+        let inquiry = self.inquiry;
+        let forgets = UnitId::new(Manager::System, "systemd-logind.service")
+            .is_some_and(|logind| self.affected.stops(&logind))
+            && inquiry
+                .behaviour(Manager::System)
+                .is_some_and(Behaviour::logind_forgets_closed_sessions)
+            && inquiry.logout_policy().is_some_and(|policy| policy.user_stop_delay.is_some());
+        let Some(logins) = forgets.then(|| inquiry.logins()).flatten() else {
+            return Vec::new();
+        };
+        let is_logged_in = |uid| {
+            logins.sessions.iter().any(|it| it.uid == uid && it.leader.is_some() && it.is_login())
+        };
+        let closed = logins.sessions.iter().filter(|session| {
+            session.leader.is_none()
+                && !logins.lingering.contains(&session.user)
+                && !inquiry.host.members(&session.scope).is_empty()
+                && self.affected.get(&session.scope).is_none()
+        });
+        closed.map(|session| (&session.scope, is_logged_in(session.uid))).collect()
     }
 
     /// Stops the manager of each user who is certain to be logged out. Returns whether any job is

@@ -15,6 +15,7 @@ mod fuse;
 mod last_stop;
 mod new_run;
 mod pipes;
+mod process_groups;
 pub mod risk;
 mod terminals;
 mod units_at_risk;
@@ -36,6 +37,7 @@ use fuse::Fuse;
 use last_stop::LastStop;
 use new_run::NewRun;
 use pipes::Pipes;
+use process_groups::ProcessGroups;
 use risk::Risk;
 use terminals::{Terminals, TtyVhangups};
 use units_at_risk::UnitsAtRisk;
@@ -83,6 +85,7 @@ pub(super) fn find(
         &TtyVhangups::new(&context),
         &Fuse::new(&context),
         &pipes,
+        &ProcessGroups::new(&context),
         &LastStop::new(&context),
     ];
     if context.stopping.is_empty() && affected.direct_effects.is_empty() {

@@ -90,6 +90,12 @@ fn manager_pid(inquiry: &Inquiry, unit: &UnitId) -> Option<Pid> {
     }
 }
 
+/// Returns whether the process is built to go on without the readers of its pipes, as a service
+/// manager and the monitor of a container are.
+fn outlives_its_readers(inquiry: &Inquiry, pid: Pid) -> bool {
+    inquiry.is_service_manager(pid) || inquiry.host.is_oci_monitor(pid)
+}
+
 fn pipe_ends<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> &'h [PipeEnd] {
     inquiry.descriptors(pid).map(|open| open.pipes.as_slice()).unwrap_or_default()
 }
@@ -168,7 +174,7 @@ impl Pipes {
             let holders = inquiry.holders();
             let readers = holders.readers(end.key);
             for &pid in holders.writers(end.key) {
-                if readers.contains(&pid) || inquiry.is_service_manager(pid) {
+                if readers.contains(&pid) || outlives_its_readers(inquiry, pid) {
                     continue;
                 }
                 let mut ends = pipe_ends(inquiry, pid).iter();
@@ -282,7 +288,7 @@ impl RiskRule for Pipes {
         let Some(open) = inquiry.descriptors(pid) else {
             return Vec::new();
         };
-        if inquiry.is_service_manager(pid) {
+        if outlives_its_readers(inquiry, pid) {
             return Vec::new();
         }
         if open.has_unmatched_socket_output() {

@@ -10,7 +10,7 @@ use crate::text::Text;
 /// One reason why a process may end or break.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Risk {
-    /// The reload or the logout itself may end the process.
+    /// The event may end the process other than through the signals of a stop.
     DirectEffect(PossiblyFatalEffect),
     /// The process handles this stop signal, and no SIGKILL follows.
     HandlesStopSignal(Signal),
@@ -40,6 +40,9 @@ pub enum Risk {
     PrivateTmp(UnitId),
     /// The ancestor `pid` handles its stop signal, and may kill its descendants as it shuts down.
     Ancestor { pid: Pid, handles: Signal },
+    /// The process is in the process group of a shell that handles its stop signal, and may signal
+    /// that group.
+    ProcessGroup { shell: Pid, handles: Signal },
     /// The process's terminal hangs up, because this session leader ends.
     SessionLeader(Pid),
     /// The process's terminal, /dev/pts/`number`, closes because `holder`, which has its master,

@@ -1,5 +1,5 @@
-//! Checks that each Exec line of a unit's start can be run: its executable, its interpreter and its
-//! script.
+//! Checks that each Exec line of a unit's start can be run: its executable, its libraries, its
+//! interpreter and its script.
 //!
 //! A `BadPath` is a path that the command needs and cannot use. Paths are looked up through a
 //! `SandboxView`, which sees them as the command would.
@@ -10,7 +10,7 @@ use super::problems::{
 };
 use super::sandbox_view::{PathLookup, SandboxView};
 use crate::host::program::{ProgramSource, command_behind_wrappers, program_source};
-use crate::host::{Exec, FileInfo, Right, StopSettings};
+use crate::host::{Exec, FileInfo, Right, SearchKind, StopSettings};
 use crate::query::GapSubject;
 use crate::text::{Text, contains};
 
@@ -58,9 +58,9 @@ pub(super) fn check(context: &StartContext) -> Vec<StartProblem> {
     let mut earlier = Vec::new();
     for stage in &stages {
         for exec in stage.commands {
-            let check = ExecCheck { context, view: SandboxView::new(context, Some(exec)) };
+            let check = ExecCheck { context, exec, view: SandboxView::new(context, Some(exec)) };
             if stage.is_daemon || !exec.may_fail {
-                problems.extend(check.problem(exec, stage, &earlier));
+                problems.extend(check.problem(stage, &earlier));
             }
             earlier.push(exec);
         }
@@ -87,18 +87,20 @@ fn may_be_repaired(bad: &BadPath, earlier: &[&Exec]) -> bool {
 /// one that cannot be judged.
 struct ExecCheck<'c, 'h> {
     context: &'c StartContext<'c, 'h>,
+    exec: &'c Exec,
     view: SandboxView<'c, 'h>,
 }
 
 impl<'h> ExecCheck<'_, 'h> {
     /// Returns the command's problem. `earlier` are the commands that the start runs before it.
-    fn problem(&self, exec: &Exec, stage: &ExecStage, earlier: &[&Exec]) -> Option<StartProblem> {
-        let bad = self.bad_path(exec)?;
+    fn problem(&self, stage: &ExecStage, earlier: &[&Exec]) -> Option<StartProblem> {
+        let bad = self.bad_path()?;
         // A bare name other than the Exec line's own is looked up by `env`, in a PATH that PAM may
         // change.
         let pam_may_set_path = self.context.setup().uses_pam
             && !bad.path.path().is_absolute()
-            && bad.path != exec.path;
+            && bad.path != self.exec.path
+            && !matches!(bad.purpose, PathPurpose::LibraryOf(_));
         let why_may_work = if may_be_repaired(&bad, earlier) {
             Some(WhyPathMayWork::EarlierCommand)
         } else if pam_may_set_path {
@@ -106,10 +108,12 @@ impl<'h> ExecCheck<'_, 'h> {
         } else {
             None
         };
-        // Only the interpreter notices a missing script, and by then the service can count as
-        // started.
+        // Only the program notices a missing script or library, and by then the service can count
+        // as started.
         let failure = match bad.purpose {
-            PathPurpose::Script if stage.is_daemon => self.context.failure_of_program(),
+            PathPurpose::Script | PathPurpose::LibraryOf(_) if stage.is_daemon => {
+                self.context.failure_of_program()
+            }
             _ => stage.failure,
         };
         Some(self.view.problem_for(bad, failure, why_may_work))
@@ -117,7 +121,8 @@ impl<'h> ExecCheck<'_, 'h> {
 
     /// Returns the first bad path among the command's executable, the program behind a wrapper, and
     /// the script that an interpreter is given.
-    fn bad_path(&self, exec: &Exec) -> Option<BadPath> {
+    fn bad_path(&self) -> Option<BadPath> {
+        let exec = self.exec;
         let configured = &self.context.setup().exec_search_path;
         let directories = if configured.is_empty() {
             &DEFAULT_SEARCH_PATH.map(Text::from)[..]
@@ -128,7 +133,7 @@ impl<'h> ExecCheck<'_, 'h> {
             return Some(bad);
         }
 
-        let words: Vec<&[u8]> = exec.words().map(Text::bytes).collect();
+        let words: Vec<&[u8]> = exec.words().map(|word| self.expanded(word).bytes()).collect();
         let inner_command = command_behind_wrappers(&words);
         if let Some(inner) = inner_command
             && let Some(bad) = self.bad_env_program(&inner[0].into(), PathPurpose::Executable, 0)
@@ -139,6 +144,45 @@ impl<'h> ExecCheck<'_, 'h> {
             ProgramSource::Script(script) => self.bad_script(Text::from(script)),
             _ => None,
         }
+    }
+
+    /// Returns the path that a word such as `${HOME}/bin/run` stands for, or else the word.
+    fn expanded<'w>(&self, word: &'w Text) -> &'w Text
+    where
+        'h: 'w,
+    {
+        let StartContext { inquiry, unit, .. } = *self.context;
+        let setup = word.bytes().starts_with(b"$").then(|| inquiry.setup(unit)).flatten();
+        let mut paths = setup.into_iter().flat_map(|setup| &setup.expanded_paths);
+        paths.find(|(written, _)| written == word).map_or(word, |(_, path)| path)
+    }
+
+    /// Checks that the host has the shared libraries of a program.
+    fn bad_library(&self, program: &Text) -> Option<BadPath> {
+        let StartContext { inquiry, unit, .. } = *self.context;
+        // A running daemon has shown that its libraries were there, unless a file has changed
+        // since.
+        let main = inquiry.run(unit)?.main.filter(|_| !self.context.is_thorough());
+        let is_unchanged = |main| {
+            inquiry.executable(main).is_none_or(|executable| !executable.is_replaced)
+                && inquiry.stale_libraries(main).is_none_or(Vec::is_empty)
+        };
+        if main.is_some_and(|main| inquiry.ignoring_gaps(|| is_unchanged(main))) {
+            return None;
+        }
+
+        let library = inquiry.search(SearchKind::MissingLibrary, program)??;
+        let setup = inquiry.setup(unit)?;
+        let has_other_libraries = setup.has_library_path
+            || setup.sandbox.root_directory.is_some()
+            || !setup.sandbox.binds.is_empty()
+            || self.exec.args.iter().any(|arg| arg.bytes().starts_with(b"LD_LIBRARY_PATH="));
+        let purpose = PathPurpose::LibraryOf(program.clone());
+        (!has_other_libraries).then(|| BadPath {
+            path: library.path.clone(),
+            purpose,
+            defect: PathDefect::Missing,
+        })
     }
 
     /// Checks that an interpreter can read the script that it is given as an argument.
@@ -212,7 +256,9 @@ impl<'h> ExecCheck<'_, 'h> {
             return Some(BadPath { path: name.clone(), purpose, defect });
         };
 
-        let interpreter = file.interpreter.as_ref()?;
+        let Some(interpreter) = &file.interpreter else {
+            return self.bad_library(path);
+        };
         if !interpreter.path().is_absolute() || depth >= NESTING_LIMIT {
             return None;
         }

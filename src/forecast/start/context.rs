@@ -58,6 +58,12 @@ impl<'h> StartContext<'_, 'h> {
         }
     }
 
+    /// Returns whether the costly checks are made. A check of the whole host, which simulates a
+    /// later restart of every running service, goes without them.
+    pub fn is_thorough(&self) -> bool {
+        self.after.is_imminent || self.after.stop.is_none()
+    }
+
     /// Returns the unit's Type= and stop settings, or `None` if it is not a service.
     pub fn service_settings(&self) -> Option<&'h StopSettings> {
         if self.unit.kind() != UnitKind::Service {

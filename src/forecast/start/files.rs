@@ -10,17 +10,21 @@ use super::problems::{
     BadPath, PathDefect, PathPurpose, StartDoubt, StartObstacle, StartProblem, WhyPathMayWork,
 };
 use super::sandbox_view::{PathLookup, SandboxView};
-use crate::host::{Behaviour, Manager, PathSetting, Right, UnitId};
+use crate::host::{Behaviour, Manager, PathSetting, Right, SearchKind, UnitId};
 use crate::text::Text;
 
-/// Checks each required EnvironmentFile=. A pattern with wildcards is not checked.
+/// Checks each required EnvironmentFile=. A pattern with wildcards must match some file.
 pub(super) fn environment_files(context: &StartContext) -> Vec<StartProblem> {
     let mut problems = Vec::new();
     for path in &context.start.environment_files {
-        if path.bytes().iter().any(|byte| b"*?[".contains(byte)) {
-            continue;
-        }
-        let defect = match find_on_host(context, path) {
+        let is_pattern = path.bytes().iter().any(|byte| b"*?[".contains(byte));
+        let lookup = if is_pattern {
+            let found = context.inquiry.search(SearchKind::PatternMatch, path);
+            found.is_some_and(|found| found.is_none()).then_some(Err(PathDefect::Missing))
+        } else {
+            find_on_host(context, path)
+        };
+        let defect = match lookup {
             Some(Err(defect)) => defect,
             Some(Ok(file)) if file.is_directory => PathDefect::IsADirectory,
             Some(Ok(_)) | None => continue,

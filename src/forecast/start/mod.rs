@@ -9,11 +9,13 @@
 //! - `conditions`: a Condition or Assert line is false.
 //! - `files`: an account, or a path that a setting names, is missing.
 //! - `commands`: an Exec line cannot be run. Paths are looked up through `sandbox_view`.
-//! - `survivors`: processes that outlive the stop are in the way.
+//! - `changes`: the configuration or systemd itself has changed since the last start.
+//! - `survivors`: processes that outlive the stop are in the way, or hold a socket's port.
 //! - `earlier_runs`: the last run failed, the start limit is spent, or the command has never run.
 //!
 //! `inheritance` has the rule by which a failed start passes to the units that require it.
 
+mod changes;
 mod commands;
 mod conditions;
 mod context;
@@ -61,7 +63,14 @@ pub fn examine_at_boot(inquiry: &Inquiry, unit: &UnitId) -> StartChecks {
         is_imminent: false,
     };
     let checks = StartCheck::iter().filter(|check| {
-        !matches!(check, StartCheck::JobsAhead | StartCheck::Leftovers | StartCheck::HeldResources)
+        !matches!(
+            check,
+            StartCheck::JobsAhead
+                | StartCheck::Leftovers
+                | StartCheck::HeldResources
+                | StartCheck::CopyOutside
+                | StartCheck::SocketPorts
+        )
     });
     run_checks(inquiry, unit, &after, checks)
 }
@@ -125,8 +134,12 @@ enum StartCheck {
     ExecCondition,
     WorkingDirectory,
     Commands,
+    Executor,
     Leftovers,
     HeldResources,
+    SocketPorts,
+    CopyOutside,
+    Configuration,
     StartLimit,
     LastRun,
     Untried,
@@ -153,14 +166,17 @@ impl StartCheck {
             | Self::Commands
             | Self::Leftovers
             | Self::HeldResources
+            | Self::CopyOutside
             | Self::Untried => is_service,
+            Self::SocketPorts => context.unit.kind() == UnitKind::Socket,
+            Self::Configuration => is_service && context.is_thorough(),
             Self::Streams
             | Self::OpenedPaths
             | Self::Sandbox
             | Self::Labels
             | Self::WorkingDirectory => is_service && context.has_command_that_must_succeed(),
             Self::ExecCondition => is_service && !context.start.exec_condition.is_empty(),
-            Self::StartLimit => is_service && context.after.is_imminent,
+            Self::StartLimit | Self::Executor => is_service && context.after.is_imminent,
         }
     }
 
@@ -195,6 +211,10 @@ impl StartCheck {
             Self::Commands => commands::check(context),
             Self::Leftovers => Vec::from_iter(survivors::leftovers(context)),
             Self::HeldResources => Vec::from_iter(survivors::held_resources(context)),
+            Self::SocketPorts => Vec::from_iter(survivors::port_of_failed_socket(context)),
+            Self::CopyOutside => Vec::from_iter(survivors::copy_outside(context)),
+            Self::Configuration => Vec::from_iter(changes::configuration(context)),
+            Self::Executor => Vec::from_iter(changes::executor(context)),
             Self::StartLimit => Vec::from_iter(earlier_runs::start_limit(context)),
             Self::LastRun => Vec::from_iter(earlier_runs::failed_last_run(context)),
             Self::Untried => Vec::from_iter(earlier_runs::untried_command(context)),

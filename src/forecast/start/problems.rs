@@ -77,6 +77,10 @@ pub enum StartObstacle {
     Leftovers(Vec<Pid>),
     /// The surviving processes `by` hold a port or a lock that the new run needs.
     ResourceHeld { what: HeldResource, by: Vec<Pid> },
+    /// The unit is a socket, and this other socket unit listens on its port.
+    PortOfSocket(u16, UnitId),
+    /// PID 1 starts commands through an old executor, which lacks this library since an upgrade.
+    ExecutorLacks(Text),
     /// `unit`, which the starting unit requires through `edge`, will not be running.
     Requirement {
         edge: Edge,
@@ -125,6 +129,10 @@ pub enum StartDoubt {
     LeftoversMayExit(Vec<Pid>),
     /// The processes `by` hold a port or a lock that the new run needs, unless the stop ends them.
     ResourceMayBeHeld { what: HeldResource, by: Vec<Pid> },
+    /// These processes run the service's daemon outside the service.
+    CopyOutside(Vec<Pid>),
+    /// This file of the configuration, which the unit tests, has changed since the unit came up.
+    ConfigurationChanged(Text),
     /// The unit has been started as often as this limit allows.
     StartLimitSpent(StartLimit),
     /// The unit has been started recently, and how much of this limit is left cannot be told.
@@ -159,6 +167,8 @@ pub enum PathPurpose {
     Executable,
     /// The path is the interpreter on the `#!` line of this script.
     InterpreterOf(Text),
+    /// The path is the name of a shared library that this program needs.
+    LibraryOf(Text),
     /// The path is a script that an Exec line gives to an interpreter as an argument.
     Script,
     /// The path is the value of this setting, such as WorkingDirectory.

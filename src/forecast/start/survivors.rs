@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::context::StartContext;
 use super::problems::{HeldResource, StartDoubt, StartObstacle, StartProblem};
 use crate::forecast::stop::Ending;
-use crate::host::{Descriptors, FileKey, Pid};
+use crate::host::{ActiveState, Descriptors, FileKey, Pid, ServiceResult, UnitKind};
 use crate::query::instances::running_elsewhere;
 use crate::query::roles::Role;
 use crate::query::{Inquiry, program_behaviour, programs, rescues};
@@ -86,6 +86,51 @@ pub(super) fn held_resources(context: &StartContext) -> Option<StartProblem> {
             StartObstacle::ResourceHeld { what, by },
         ))
     }
+}
+
+/// Returns a doubt if the service's daemon runs outside the service. A second copy may refuse to
+/// start even if the two share no port and no lock.
+pub(super) fn copy_outside(context: &StartContext) -> Option<StartProblem> {
+    let mut copies = running_elsewhere(context.inquiry, context.unit);
+    copies.retain(|pid| !context.after.dead.contains(pid));
+    context.inquiry.prefetch_names(copies.iter().copied());
+    (!copies.is_empty()).then(|| StartDoubt::CopyOutside(copies).into())
+}
+
+/// Returns an obstacle if a socket unit has failed, and another socket unit or a process listens on
+/// one of its ports. The failure shows that their addresses clash too.
+pub(super) fn port_of_failed_socket(context: &StartContext) -> Option<StartProblem> {
+    let StartContext { inquiry, unit, after, .. } = *context;
+    if inquiry.state(unit)?.active != ActiveState::Failed {
+        return None;
+    }
+    let ports = &inquiry.trigger(unit)?.ports;
+    if ports.is_empty() || inquiry.history(unit)?.result != Some(ServiceResult::Resources) {
+        return None;
+    }
+    let sockets = inquiry.host.sorted_units().into_iter().filter(|other| {
+        other.id.kind() == UnitKind::Socket
+            && other.state.get().is_some_and(|state| state.active.is_up())
+            && !(after.stops)(&other.id)
+    });
+    // Every socket is asked about before one is chosen, so that one round of reading serves all.
+    let sockets: Vec<_> =
+        sockets.filter_map(|it| Some((&it.id, inquiry.trigger(&it.id)?))).collect();
+    let obstacle = ports.iter().find_map(|port| {
+        if let Some((socket, _)) = sockets.iter().find(|(_, other)| other.ports.contains(port)) {
+            return Some(StartObstacle::PortOfSocket(*port, (*socket).clone()));
+        }
+        // Asking has every process's descriptors read, which `listening_ports` needs.
+        inquiry.ignoring_permission_gaps(|| inquiry.holders());
+        let mut by = inquiry.host.pids_named(|_| true);
+        by.retain(|pid| {
+            !after.dead.contains(pid) && inquiry.host.listening_ports(*pid).contains(port)
+        });
+        inquiry.prefetch_names(by.iter().copied());
+        let what = HeldResource::Address(format!(":{port}").into());
+        (!by.is_empty()).then_some(StartObstacle::ResourceHeld { what, by })
+    });
+    obstacle.map(StartProblem::job_fails)
 }
 
 /// Returns each survivor with each wanted resource that it holds, sorted.

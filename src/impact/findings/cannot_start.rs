@@ -10,7 +10,7 @@ use crate::forecast::start::{StartChecks, StartDoubt, StartObstacle, StartProble
 use crate::host::UnitId;
 use crate::impact::wording::start;
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::systemctl_for_unit;
+use crate::output::fixes::{systemctl, systemctl_for_unit};
 use crate::query::Inquiry;
 
 /// The finding for a start that would fail, where no more exact finding applies.
@@ -20,7 +20,7 @@ pub const CANNOT_START: Code = Code {
     label: Some("won't restart"),
     severity: Severity::Critical,
     documentation: "The unit would not start again after a stop, for example because its program, \
-        its user or a required unit is missing, or because a mount is in use. `unitscope promote` \
+        a library, its user or a required unit is missing, or because a mount is in use. `unitscope promote` \
         reports this if the new service's user could not bind the daemon's port, and as a warning if an \
         argument names a path that has gone. Remove the cause first.",
 };
@@ -57,6 +57,13 @@ fn finding_for_obstacle(
         StartObstacle::AssertsFalse(_) => condition_false::for_asserts(unit, finding.message),
         StartObstacle::ResourceHeld { by, .. } => {
             port_held::finding(inquiry, unit, finding.message, by)
+        }
+        StartObstacle::PortOfSocket(_, socket) => {
+            Finding::new(port_held::PORT_HELD, unit, finding.message)
+                .advice(format!("Stop and disable {socket}, or give one of the two another port."))
+        }
+        StartObstacle::ExecutorLacks(_) => {
+            finding.fix_command(systemctl(host, "daemon-reexec", unit.manager))
         }
         StartObstacle::NoAccount(_)
         | StartObstacle::Path(_)
@@ -114,6 +121,8 @@ fn finding_for_doubt(inquiry: &Inquiry, unit: &UnitId, doubt: &StartDoubt) -> Op
         | StartDoubt::SocketClosed(_)
         | StartDoubt::LeftoversMayExit(_)
         | StartDoubt::ResourceMayBeHeld { .. }
+        | StartDoubt::CopyOutside(_)
+        | StartDoubt::ConfigurationChanged(_)
         | StartDoubt::StartsUncounted(_)
         | StartDoubt::LastRunFailed(_)
         | StartDoubt::CommandUntried

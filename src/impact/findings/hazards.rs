@@ -111,7 +111,8 @@ pub const PARENT_IN_UNIT: Code = Code {
     label: None,
     severity: Severity::Warning,
     documentation: "A process is moved out of a unit, but may still be killed by its parent, which \
-        stays behind, or by an ancestor that handles the stop's signal. If the process is promoted \
+        stays behind, by an ancestor that handles the stop's signal, or by a shell in its \
+        process group that does. If the process is promoted \
         to a service, its parent may start a second copy. Move or promote the parent too.",
 };
 
@@ -138,7 +139,10 @@ enum Hazard {
 
 fn classify(risk: &Risk) -> Hazard {
     match risk {
-        Risk::StopCommands(..) | Risk::StartCommands(..) | Risk::EndedWithLastStop { .. } => {
+        Risk::StopCommands(..)
+        | Risk::StartCommands(..)
+        | Risk::EndedWithLastStop { .. }
+        | Risk::DirectEffect(PossiblyFatalEffect::ContainerMayBeStopped(_)) => {
             Hazard::Always(STOP_COMMAND)
         }
         Risk::RuntimeDirectory { .. } | Risk::UserRuntimeDirectory(_) => {
@@ -157,7 +161,7 @@ fn classify(risk: &Risk) -> Hazard {
         Risk::FuseServer { .. } => Hazard::Always(MOUNT_SERVER),
         Risk::BrokenPipe { .. } => Hazard::Always(BROKEN_PIPE),
         Risk::InputEnds { .. } | Risk::ReadersAtRisk { .. } => Hazard::IfMoved(BROKEN_PIPE),
-        Risk::Ancestor { .. } => Hazard::IfMoved(PARENT_IN_UNIT),
+        Risk::Ancestor { .. } | Risk::ProcessGroup { .. } => Hazard::IfMoved(PARENT_IN_UNIT),
         Risk::StoppedByCommands(..)
         | Risk::DirectEffect(PossiblyFatalEffect::ReloadCommands(_)) => {
             Hazard::IfMoved(STOP_COMMAND)
@@ -169,7 +173,10 @@ fn classify(risk: &Risk) -> Hazard {
         | Risk::DirectEffect(
             PossiblyFatalEffect::MayExitOn(_)
             | PossiblyFatalEffect::UsuallyExitsOn(_)
-            | PossiblyFatalEffect::MayBeReplaced,
+            | PossiblyFatalEffect::MayBeReplaced
+            | PossiblyFatalEffect::LiveRestoreUnknown
+            | PossiblyFatalEffect::NextDockerd
+            | PossiblyFatalEffect::AttachedUnitStops(_),
         )
         | Risk::UnitMayStop(..) => Hazard::IfMoved(UNIT_STOPS),
     }
@@ -249,6 +256,7 @@ pub fn code_if_unavoidable(inquiry: &Inquiry, pid: Pid, risk: &Risk) -> Option<C
         | Risk::StoppedByCommands(..)
         | Risk::NewRunEnds(..)
         | Risk::Ancestor { .. }
+        | Risk::ProcessGroup { .. }
         | Risk::UnitMayStop(..)
         | Risk::EndedWithLastStop { .. }
         | Risk::ReadersAtRisk { .. } => false,

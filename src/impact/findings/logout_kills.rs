@@ -3,6 +3,7 @@
 //! job and a user's own service. A tree is represented by its root, the topmost process.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::hazards;
 use crate::forecast::affected::JobReason;
@@ -17,6 +18,7 @@ use crate::impact::wording::fate::describe_fate;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{enable_linger, unitscope};
 use crate::query::Inquiry;
+use crate::text::words;
 
 /// The finding for a logout that ends something which was meant to outlive it.
 pub const LOGOUT_KILLS: Code = Code {
@@ -28,7 +30,8 @@ pub const LOGOUT_KILLS: Code = Code {
         detached process, a background shell job or a user's own unit. Depending on the cause that \
         the message gives, disown the shell job, move the process with `unitscope move`, or enable \
         lingering. `check` reports this too, except for desktop sessions and for processes that \
-        only the terminal's hang-up ends.",
+        only the terminal's hang-up ends. It also reports what the end of an idle login kills, under \
+        StopIdleSessionSec.",
 };
 
 /// The way in which a logout ends a process.
@@ -38,6 +41,9 @@ pub enum LogoutCause {
     Hangup,
     /// logind stops the session's scope, because of `KillUserProcesses=yes`.
     KillUserProcesses,
+    /// logind stops the session's scope once the login has been idle for this
+    /// `StopIdleSessionSec=`.
+    IdleTimeout(Duration),
     /// The manager of the user with this UID stops after the user's last session.
     UserManagerStops(u32),
 }
@@ -100,12 +106,20 @@ pub fn finding(
         LogoutCause::KillUserProcesses => {
             "logind kills what is left in a closed session (KillUserProcesses)".to_owned()
         }
+        LogoutCause::IdleTimeout(limit) => {
+            format!(
+                "logind stops a whole session that has been idle for {} (StopIdleSessionSec)",
+                words::duration(limit)
+            )
+        }
         LogoutCause::UserManagerStops(uid) => {
             let user = host.machine.user_name(uid);
             format!("the manager of {user}, who does not linger, stops after the last session")
         }
     };
-    let message = format!("A logout {verb} {}: {explanation}.", inquiry.labels(roots));
+    let event =
+        if matches!(cause, LogoutCause::IdleTimeout(_)) { "An idle login" } else { "A logout" };
+    let message = format!("{event} {verb} {}: {explanation}.", inquiry.labels(roots));
 
     let finding = Finding::new(LOGOUT_KILLS, unit, message).pids(roots.iter().copied());
     match cause {
@@ -113,7 +127,9 @@ pub fn finding(
             "Run `disown -h` for it in its shell, or start it again with nohup or `systemd-run`. \
              A move does not help.",
         ),
-        LogoutCause::KillUserProcesses => finding.fix_command(unitscope(host, "move", roots)),
+        LogoutCause::KillUserProcesses | LogoutCause::IdleTimeout(_) => {
+            finding.fix_command(unitscope(host, "move", roots))
+        }
         LogoutCause::UserManagerStops(uid) => finding.fix_command(enable_linger(host, uid)),
     }
 }

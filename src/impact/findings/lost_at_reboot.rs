@@ -6,10 +6,12 @@
 
 use crate::forecast::boot::{BootUncertainty, ReturnsAtBoot, WhyLost};
 use crate::forecast::start::StartObstacle;
-use crate::host::{Edge, Manager, Pid, UnitFiles, UnitId, UnitKind};
+use crate::host::{Container, Edge, Host, Manager, Pid, UnitFiles, UnitId, UnitKind};
 use crate::impact::wording::boot::describe_return_at_boot;
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{argv, enable_linger, service_advice, systemctl, systemctl_for_unit};
+use crate::output::fixes::{
+    argv, as_root, enable_linger, service_advice, systemctl, systemctl_for_unit,
+};
 use crate::query::{Inquiry, logins};
 
 /// The finding for something that runs now and not after a reboot.
@@ -20,7 +22,8 @@ pub const LOST_AT_REBOOT: Code = Code {
     severity: Severity::Warning,
     documentation: "A unit or a process runs now, but will not run after a reboot. Either nothing \
         starts it at boot, or its start needs a file that a reboot removes, such as one under \
-        `/tmp`. Enable the unit, or give the process a service with `unitscope promote`. `check` \
+        `/tmp`. Enable the unit, give the container a restart policy, or give the process a service \
+        with `unitscope promote`. `check` \
         reports this only for processes that unitscope has moved to a scope, and only as info.",
 };
 
@@ -35,7 +38,9 @@ pub fn check_unit(
 ) -> Option<Finding> {
     let verb = match returns {
         ReturnsAtBoot::No(_) => "will",
-        ReturnsAtBoot::Unknown(BootUncertainty::VolatilePath(_)) => "may",
+        ReturnsAtBoot::Unknown(
+            BootUncertainty::VolatilePath(_) | BootUncertainty::LateMount(_),
+        ) => "may",
         _ => return None,
     };
     if !is_missed(inquiry, unit, returns, members) {
@@ -67,6 +72,31 @@ pub fn finding_for_processes(
     match roots.iter().find_map(|root| service_advice(inquiry, *root, &[])) {
         Some(advice) => finding.advice(format!("If it should, {advice}.")),
         None => finding.advice("If it should, have its runtime start it at boot."),
+    }
+}
+
+/// Returns the finding for a container that nothing starts at boot. `unit` holds its first process.
+pub fn finding_for_container(
+    host: &Host,
+    unit: &UnitId,
+    container: &Container,
+    why: &WhyLost,
+) -> Finding {
+    let reason = describe_return_at_boot(host, &ReturnsAtBoot::No(why.clone()));
+    let message =
+        format!("{} will not return after a reboot: {reason}.", host.label(container.init));
+    let finding = Finding::new(LOST_AT_REBOOT, unit, message).pids([container.init]);
+    match why {
+        WhyLost::NoRestartPolicy => finding.fix_command(as_root(
+            host,
+            "docker update --restart unless-stopped",
+            [&container.name],
+        )),
+        WhyLost::Requires(starter) => {
+            finding.fix_command(systemctl_for_unit(host, "enable", starter))
+        }
+        _ => finding
+            .advice("If it should, give it a unit, as `podman generate systemd` or Quadlet does."),
     }
 }
 
@@ -138,6 +168,9 @@ fn with_fix(
         }
         (ReturnsAtBoot::No(WhyLost::Transient | WhyLost::NoFile), _) => {
             finding.advice("Give it a unit file under /etc, and enable that.")
+        }
+        (ReturnsAtBoot::Unknown(BootUncertainty::LateMount(_)), _) => {
+            finding.advice("Add the mount to /etc/fstab.")
         }
         _ => finding.advice("Put that right before the reboot."),
     }

@@ -16,8 +16,10 @@ pub mod hazards;
 pub mod host_action;
 pub mod job_waiting;
 pub mod logout_kills;
+pub mod logout_locks_out;
 pub mod logout_removes_ipc;
 pub mod lost_at_reboot;
+pub mod needs_reload;
 pub mod other_units_affected;
 pub mod package_manager_inside;
 pub mod pending_job;
@@ -25,8 +27,10 @@ pub mod port_held;
 pub mod protection_broken;
 pub mod refused;
 pub mod reload_kills;
+pub mod restart_kills_containers;
 pub mod restart_kills_orphans;
 pub mod run_in_progress;
+pub mod runs_outside_unit;
 pub mod slow_stop;
 pub mod stale_executable;
 pub mod start_fix;
@@ -60,16 +64,20 @@ pub const CODES: &[Code] = &[
     host_action::HOST_ACTION,
     job_waiting::JOB_WAITING,
     logout_kills::LOGOUT_KILLS,
+    logout_locks_out::LOGOUT_LOCKS_OUT,
     logout_removes_ipc::LOGOUT_REMOVES_IPC,
     lost_at_reboot::LOST_AT_REBOOT,
+    needs_reload::NEEDS_RELOAD,
     other_units_affected::OTHER_UNITS_AFFECTED,
     package_manager_inside::PACKAGE_MANAGER_INSIDE,
     port_held::PORT_HELD,
     protection_broken::PROTECTION_BROKEN,
     refused::REFUSED,
     reload_kills::RELOAD_KILLS,
+    restart_kills_containers::RESTART_KILLS_CONTAINERS,
     restart_kills_orphans::RESTART_KILLS_ORPHANS,
     run_in_progress::RUN_IN_PROGRESS,
+    runs_outside_unit::RUNS_OUTSIDE_UNIT,
     slow_stop::SLOW_STOP,
     stale_executable::STALE_EXECUTABLE,
     start_limit_near::START_LIMIT_NEAR,

@@ -15,7 +15,8 @@ pub const PORT_HELD: Code = Code {
     severity: Severity::Critical,
     documentation: "A process that survives the unit's stop, or a daemon's promotion to a service, \
         holds a listening socket or a lock that the new run needs. End that process. Moving it to \
-        another unit does not help.",
+        another unit does not help. This is also reported for a failed socket unit whose port is \
+        taken.",
 };
 
 /// Returns the finding for the processes that hold the socket or lock. If all of them are

@@ -8,10 +8,10 @@
 use std::iter;
 
 use super::start_fix::fix_by_starting;
-use crate::host::{Host, Manager, Pid, UnitId, UnitKind};
+use crate::host::{ActiveState, Host, Manager, Pid, UnitId, UnitKind};
 use crate::impact::old_code::{EssentialService, OldCode, find_old_code};
 use crate::output::finding::{Code, Finding, Severity};
-use crate::output::fixes::{as_root, systemctl, unitscope, unitscope_for_unit};
+use crate::output::fixes::{as_root, service_advice, systemctl, unitscope, unitscope_for_unit};
 use crate::query::{Inquiry, program_behaviour};
 use crate::text::words;
 
@@ -108,7 +108,14 @@ pub fn finding(inquiry: &Inquiry, unit: &UnitId, processes: &[StaleProcess]) -> 
 /// Adds the way to replace the finding's old code, which is not always a restart of the unit.
 pub fn with_fix(inquiry: &Inquiry, unit: &UnitId, finding: Finding) -> Finding {
     if is_only_in_strays(inquiry, &finding) || unit.kind() != UnitKind::Service {
-        finding.advice("End it, or start it again. The unit's restart does not bring it back.")
+        let renewal =
+            finding.pids.first().and_then(|pid| service_advice(inquiry, *pid, &["--restart"]));
+        finding.advice(match renewal {
+            Some(advice) => format!("No unit's restart renews it. To start it anew, {advice}."),
+            None => "No unit's restart renews it. End it, and start it again.".into(),
+        })
+    } else if is_in_mid_run(inquiry, unit) {
+        finding.only_info().advice("Nothing to do: its next run uses the new code.")
     } else if let Some(manager) = unit.user_manager() {
         finding.fix_command(systemctl(inquiry.host, "daemon-reexec", manager))
     } else if let Some(service) = EssentialService::from_unit(unit) {
@@ -117,6 +124,12 @@ pub fn with_fix(inquiry: &Inquiry, unit: &UnitId, finding: Finding) -> Finding {
         let restart = unitscope_for_unit(inquiry.host, "restart", unit);
         fix_by_starting(inquiry, finding, unit, restart).advice("A reload does not load new code.")
     }
+}
+
+/// Returns whether the unit is a oneshot service that is running its commands.
+pub fn is_in_mid_run(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    inquiry.state(unit).is_some_and(|state| state.active == ActiveState::Activating)
+        && inquiry.stop_settings(unit).is_some_and(|settings| !settings.is_daemon())
 }
 
 /// Returns a note if PID 1 runs old code.
@@ -177,6 +190,12 @@ pub fn restart_harm(service: EssentialService) -> &'static str {
         }
         EssentialService::Getty => {
             "its restart ends the login on its terminal; a logout there or a reboot replaces it"
+        }
+        EssentialService::Network => {
+            "its restart can cut the network, and your connection; restart it when you are ready"
+        }
+        EssentialService::Guests => {
+            "its restart can stop containers or virtual machines; restart it when you are ready"
         }
         EssentialService::DisplayManager => {
             "its restart ends every graphical session; only a reboot replaces it safely"

@@ -1,4 +1,5 @@
-//! The fix "start the unit" or "restart the unit", which is suggested only where it would work.
+//! The fix "start the unit" or "restart the unit", which is suggested only where it would work and
+//! interrupt no upgrade.
 
 use crate::forecast::comes_back::{ComesBack, Uncertainty, WhyDown};
 use crate::forecast::simulate_restart;
@@ -9,6 +10,7 @@ use crate::impact::wording::{job, start};
 use crate::output::finding::Finding;
 use crate::output::fixes::unitscope_for_unit;
 use crate::query::Inquiry;
+use crate::query::package_managers::is_package_manager;
 use crate::text::Text;
 
 /// Gives the finding the fix `command`, which starts or restarts the unit. If a simulated restart
@@ -19,6 +21,15 @@ pub fn fix_by_starting(
     unit: &UnitId,
     command: Vec<Text>,
 ) -> Finding {
+    let mut members = inquiry.host.members(unit).iter().copied();
+    if let Some(pid) =
+        members.find(|pid| inquiry.ignoring_gaps(|| is_package_manager(inquiry, *pid)))
+    {
+        return finding.advice(format!(
+            "Wait until {} has finished. A restart would cut it off.",
+            inquiry.label(pid)
+        ));
+    }
     // The simulation only improves the fix, so a fact that it cannot read does not make the answer
     // incomplete.
     let cause = match inquiry.ignoring_gaps(|| simulate_restart(inquiry, unit)) {

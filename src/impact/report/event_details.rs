@@ -92,13 +92,13 @@ pub fn oom_kill_line(host: &Host, unit: &UnitId) -> Line {
     let restart_policy = stop_settings.map(|settings| settings.restart);
     let effect = match is_stopped_by_oom_kill(host, unit) {
         Some(true) if restart_policy == Some(Restart::OnAbort) => {
-            "of any member stops the unit too (OOMPolicy), and Restart=on-abort does not follow that"
+            "losing any member stops the unit (OOMPolicy), and Restart=on-abort does not apply"
         }
-        Some(true) => "of any member stops the unit too (OOMPolicy)",
-        Some(false) => "of the main process does the same; of another member, only ends that one",
+        Some(true) => "losing any member stops the unit (OOMPolicy)",
+        Some(false) => "only losing the main process stops the unit",
         None => "unknown",
     };
-    labelled("An OOM kill: ", effect)
+    labelled("Out of memory: ", effect)
 }
 
 /// Returns whether an OOM kill of any member stops the whole unit, or `None` if the unit's

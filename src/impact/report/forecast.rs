@@ -9,7 +9,7 @@
 
 use strum::IntoEnumIterator;
 
-use super::event_details::{logout_lines, oom_kill_line, reload_lines};
+use super::event_details::{is_stopped_by_oom_kill, logout_lines, oom_kill_line, reload_lines};
 use super::process_table::process_table;
 use super::verdict::{forecast_verdict, has_uncertain_outcomes};
 use crate::forecast::affected::{AffectedUnit, Reach};
@@ -74,6 +74,12 @@ pub fn summary(host: &Host, forecast: &Forecast) -> Doc {
     }
     // There is no stop to describe if systemd's jobs are unknown, or if systemd refuses the job.
     if effects.has_unknown_jobs() || forecast.named.rejection.is_some() {
+        // OOMPolicy applies even to a service that has no main process to crash.
+        if action == Action::Crash
+            && is_stopped_by_oom_kill(host, &forecast.named.unit) == Some(true)
+        {
+            doc.push(oom_kill_line(host, &forecast.named.unit));
+        }
         return doc;
     }
 

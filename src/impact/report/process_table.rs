@@ -38,8 +38,8 @@ pub(super) fn process_table(host: &Host, forecast: &Forecast) -> Doc {
         let pid = outcome.pid;
         let mut row = vec![cell(Tone::Plain, pid), cell(Tone::Plain, host.name(pid))];
         if has_unit_column {
-            let unit = host.process(pid).map_or("", |process| process.unit.short_name());
-            row.push(cell(Tone::Plain, unit));
+            let unit = host.process(pid).map(|process| host.short_unit_name(&process.unit));
+            row.push(cell(Tone::Plain, unit.unwrap_or_default()));
         }
         row.extend([
             cell(outcome.role, outcome.role),

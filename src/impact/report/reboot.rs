@@ -43,7 +43,7 @@ fn unknown_lines(host: &Host, reboot: &RebootForecast) -> Doc {
     let units_by_reason = words::group_by_key(reboot.uncertain_units.iter().map(|(unit, pid)| {
         let returns = reboot.boot.process_verdict(*pid, unit);
         let why = returns.map(|returns| describe_return_at_boot(host, returns));
-        (why.unwrap_or_default(), unit.short_name())
+        (why.unwrap_or_default(), host.short_unit_name(unit))
     }));
     units_by_reason
         .into_iter()

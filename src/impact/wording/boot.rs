@@ -36,6 +36,10 @@ fn describe_loss(host: &Host, why: &WhyLost) -> String {
             "it is not enabled for this host's boot, and nothing else pulls it in".into()
         }
         WhyLost::NotLingering => "its user does not linger, so it waits for a login".into(),
+        WhyLost::NoRestartPolicy => "its container has no restart policy".into(),
+        WhyLost::NoPodmanRestart => {
+            "no unit runs its container, and podman-restart.service is not enabled".into()
+        }
         WhyLost::Fails(problem) => describe_obstacle(host, problem),
         WhyLost::Requires(unit) => format!("it requires {}, which will not start", unit.name()),
     }
@@ -48,6 +52,9 @@ fn describe_uncertainty(host: &Host, why: &BootUncertainty) -> String {
         BootUncertainty::FilesChanged => "its files on disk are not what systemd has loaded".into(),
         BootUncertainty::VolatilePath(path) => {
             format!("it needs {path}, which a reboot may remove")
+        }
+        BootUncertainty::LateMount(path) => {
+            format!("it needs the mount {path}, which the boot is not known to make")
         }
         BootUncertainty::Conflicts(unit) => {
             format!("it conflicts with {}, which starts at boot too", unit.name())

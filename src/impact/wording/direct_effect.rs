@@ -1,5 +1,5 @@
-//! Words and JSON codes for a direct effect: what a crash, a reload or a terminal's hang-up itself
-//! does to a process, apart from any stop by systemd.
+//! Words and JSON codes for a direct effect: what a crash, a reload, a terminal's hang-up or a
+//! container's stop does to a process, apart from any stop by systemd.
 //!
 //! Each description is a clause that calls the process "it". Each code is a value of `cause` in the
 //! JSON, and scripts depend on its spelling.
@@ -14,6 +14,8 @@ pub fn fatal_code(effect: FatalEffect) -> &'static str {
         FatalEffect::Reload(_) => "reload-signal",
         FatalEffect::LoginEnds => "logout",
         FatalEffect::Hangup | FatalEffect::ExitsOnHangup => "hangup",
+        FatalEffect::DockerdEnds => "container-engine",
+        FatalEffect::ContainerStopped => "container-stop",
     }
 }
 
@@ -25,6 +27,8 @@ pub fn describe_fatal(effect: FatalEffect) -> String {
         FatalEffect::LoginEnds => "it is the login itself".into(),
         FatalEffect::Hangup => "its terminal hangs up, and SIGHUP is fatal to it".into(),
         FatalEffect::ExitsOnHangup => "it exits when its terminal hangs up".into(),
+        FatalEffect::DockerdEnds => "Docker stops its container, as live-restore is off".into(),
+        FatalEffect::ContainerStopped => "the stop command stops its container".into(),
     }
 }
 
@@ -40,6 +44,11 @@ pub fn possibly_fatal_code(effect: &PossiblyFatalEffect) -> &'static str {
         | PossiblyFatalEffect::LeaderMayExit(_)
         | PossiblyFatalEffect::ShellJob(_) => "hangup",
         PossiblyFatalEffect::LosesTerminal => "terminal",
+        PossiblyFatalEffect::LiveRestoreUnknown | PossiblyFatalEffect::NextDockerd => {
+            "container-engine"
+        }
+        PossiblyFatalEffect::ContainerMayBeStopped(_)
+        | PossiblyFatalEffect::AttachedUnitStops(_) => "container-stop",
     }
 }
 
@@ -70,6 +79,18 @@ pub fn describe_possibly_fatal(host: &Host, effect: &PossiblyFatalEffect) -> Str
         PossiblyFatalEffect::LosesTerminal => {
             "its output goes to the terminal, so its writes will fail".into()
         }
+        PossiblyFatalEffect::LiveRestoreUnknown => {
+            "Docker stops its container, unless dockerd has loaded live-restore".into()
+        }
+        PossiblyFatalEffect::NextDockerd => {
+            "the next dockerd stops its container, as live-restore is off".into()
+        }
+        PossiblyFatalEffect::ContainerMayBeStopped(unit) => {
+            format!("the stop command of {unit} may stop its container")
+        }
+        PossiblyFatalEffect::AttachedUnitStops(unit) => {
+            format!("{unit} runs its container, and passes the stop's signal on")
+        }
     }
 }
 
@@ -78,6 +99,7 @@ pub fn harmless_code(effect: HarmlessEffect) -> &'static str {
     match effect {
         HarmlessEffect::ReloadsOn(_) | HarmlessEffect::ReloadsByCommand => "reloads",
         HarmlessEffect::Ignores(_) => "ignores-signal",
+        HarmlessEffect::LiveRestore => "live-restore",
     }
 }
 
@@ -87,5 +109,6 @@ pub fn describe_harmless(effect: HarmlessEffect) -> String {
         HarmlessEffect::ReloadsOn(signal) => format!("it handles the reload's {signal}"),
         HarmlessEffect::ReloadsByCommand => "the reload's command is the daemon's own".into(),
         HarmlessEffect::Ignores(signal) => format!("it ignores {signal}"),
+        HarmlessEffect::LiveRestore => "live-restore keeps its container running".into(),
     }
 }

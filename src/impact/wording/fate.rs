@@ -80,6 +80,7 @@ fn risk_code(risk: &Risk) -> &'static str {
         Risk::RuntimeDirectory { .. } | Risk::UserRuntimeDirectory(_) => "runtime-directory",
         Risk::PrivateTmp(_) => "private-tmp",
         Risk::Ancestor { .. } => "ancestor",
+        Risk::ProcessGroup { .. } => "process-group",
         Risk::SessionLeader(_) | Risk::TerminalMaster { .. } | Risk::TtyVhangup { .. } => {
             "terminal"
         }
@@ -198,6 +199,12 @@ pub fn describe_risk(host: &Host, risk: &Risk) -> String {
         }
         Risk::Ancestor { pid, handles } => {
             format!("its ancestor {} handles {handles}, and may take it along", host.label(*pid))
+        }
+        Risk::ProcessGroup { shell, handles } => {
+            format!(
+                "{} traps {handles}, and may kill the process group that they share",
+                host.label(*shell)
+            )
         }
         Risk::SessionLeader(leader) => {
             format!("its terminal hangs up when the session leader {} ends", host.label(*leader))

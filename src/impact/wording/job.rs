@@ -100,6 +100,10 @@ pub fn describe_job_reason(host: &Host, unit: &UnitId, reason: &JobReason) -> St
         JobReason::LastSessionEnds(scope) => {
             format!("logind stops it after the user's last session, {}", scope.name())
         }
+        JobReason::SessionForgotten => {
+            "a new logind forgets this closed session, and stops it once its user has no other"
+                .into()
+        }
         JobReason::OnFailureHandler(failed, handler) => {
             format!("if {} ends failed, OnFailure={} stops it", failed.name(), handler.name())
         }

@@ -57,6 +57,9 @@ pub fn explain_role(inquiry: &Inquiry, member: &Member) -> Vec<String> {
         RoleEvidence::LaunchedByStart => {
             vec![format!("The start of {unit} launched it, before the unit became active.")]
         }
+        RoleEvidence::ForkOfMain => {
+            vec!["It is a fork of the main process, with the same arguments and session.".into()]
+        }
         RoleEvidence::PromotedWithMain => {
             vec![format!(
                 "`unitscope promote` moved it into {unit}, together with the main process."

@@ -51,6 +51,9 @@ pub fn describe_comes_back(host: &Host, named: &NamedUnit) -> Option<String> {
             WhyUp::StartedAgain(cause) => job::describe_job_reason(host, &named.unit, cause),
         },
         ComesBack::OnDemand(Activator::Bus) => "D-Bus starts it on the next call".into(),
+        ComesBack::OnDemand(Activator::TimerJob(timer)) => {
+            format!("{} runs a command that starts it", timer.name())
+        }
         ComesBack::OnDemand(Activator::Trigger(trigger)) => {
             let when = match trigger.kind() {
                 UnitKind::Timer => "when it next elapses",
@@ -120,6 +123,10 @@ pub fn describe_obstacle(host: &Host, obstacle: &StartObstacle) -> String {
         }
         StartObstacle::Leftovers(pids) => describe_blocking_leftovers(host, pids),
         StartObstacle::ResourceHeld { what, by } => describe_held_resource(host, what, by),
+        StartObstacle::PortOfSocket(port, socket) => format!("{socket} listens on its port {port}"),
+        StartObstacle::ExecutorLacks(library) => format!(
+            "systemd can start nothing until it is re-executed, as an upgrade has removed {library}"
+        ),
         StartObstacle::Requirement { edge, unit, .. } => describe_stopped_requirement(*edge, unit),
     }
 }
@@ -172,6 +179,12 @@ pub fn describe_doubt(host: &Host, doubt: &StartDoubt) -> String {
             describe_held_resource(host, what, by),
             words::singular_or_plural(by, "it", "them")
         ),
+        StartDoubt::CopyOutside(pids) => {
+            format!("its daemon runs outside it, as {}", host.labels(pids))
+        }
+        StartDoubt::ConfigurationChanged(path) => {
+            format!("{path} has changed since its start, and may not pass its test")
+        }
         StartDoubt::StartLimitSpent(limit) => describe_start_limit(*limit),
         StartDoubt::StartsUncounted(limit) => {
             format!("it was restarted just now, and {}", describe_start_limit(*limit))
@@ -205,6 +218,7 @@ fn describe_bad_path(bad_path: &BadPath) -> String {
     let subject = match &bad_path.purpose {
         PathPurpose::Executable => format!("its executable {path}"),
         PathPurpose::InterpreterOf(script) => format!("the interpreter {path} of {script}"),
+        PathPurpose::LibraryOf(program) => format!("the library {path} of {program}"),
         PathPurpose::Script => format!("its script {path}"),
         PathPurpose::Setting(key) => format!("its {key} {path}"),
         PathPurpose::CreatedDirectory => format!("{path}, which systemd makes for it,"),

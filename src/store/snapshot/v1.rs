@@ -91,6 +91,27 @@ records! {
         "is_on_noexec_mount" is_on_noexec_mount: bool,
         "is_on_full_mount" is_on_full_mount: bool | empty,
     }
+    FileSearch {
+        "kind" kind: String,
+        "path" path: Bytes,
+    }
+
+    // Containers
+    Container {
+        "id" id: Bytes,
+        "name" name: Bytes,
+        "client" client: Bytes,
+        "monitor" monitor: u32,
+        "init" init: u32,
+        "restart_policy" restart_policy: Option<Bytes>,
+        "compose_project" compose_project: Option<(Bytes, Bytes)>,
+        "dockerd" dockerd: Option<Dockerd>,
+    }
+    Dockerd {
+        "pid" pid: u32,
+        "has_live_restore" has_live_restore: Option<bool>,
+        "configured_at" configured_at: Option<u64>,
+    }
 
     // Logins and logind's settings
     Logins {
@@ -110,6 +131,7 @@ records! {
         "kill_exclude_users" kill_exclude_users: Vec<Bytes>,
         "user_stop_delay" user_stop_delay: Option<u64>,
         "remove_ipc" remove_ipc: bool | empty,
+        "idle_timeout" idle_timeout: Option<u64>,
     }
 
     // What the next boot starts
@@ -302,6 +324,8 @@ records! {
         "unconfined" unconfined: Vec<Exec>,
         "exec_search_path" exec_search_path: Vec<Bytes>,
         "environment_path" environment_path: StoredFact<Vec<Bytes>> = absent,
+        "has_library_path" has_library_path: bool | empty,
+        "expanded_paths" expanded_paths: Vec<(Bytes, Bytes)> | empty,
         "user" user: Option<Credentials>,
         "working_home" working_home: Option<Bytes>,
         "uses_pam" uses_pam: bool,
@@ -577,6 +601,10 @@ pub struct Snapshot {
     boots: Vec<(Option<u32>, StoredFact<Boot>)>,
     #[serde(rename = "files")]
     files: Vec<(Bytes, StoredFact<Option<FileInfo>>)>,
+    #[serde(rename = "searches", default)]
+    searches: Vec<(FileSearch, StoredFact<Option<DatedFile>>)>,
+    #[serde(rename = "containers", default, skip_serializing_if = "StoredFact::is_absent")]
+    containers: StoredFact<Vec<Container>>,
     #[serde(rename = "rescues")]
     rescues: Vec<Rescue>,
     /// The scope and the error of each undo record that could not be read. An error without a scope
@@ -625,6 +653,8 @@ impl StoredForm<host::Host> for Snapshot {
             default_limits: StoredForm::store(&host.default_limits),
             losses: StoredForm::store(&host.losses),
             files: StoredForm::store(&host.files),
+            searches: StoredForm::store(&host.searches),
+            containers: StoredForm::store(&host.containers),
             rescues: host.known_rescues().map(StoredForm::store).collect(),
             failed_rescues: StoredForm::store(&failed_rescues(host)),
             policy_forbids_starts: StoredForm::store(&host.policy_forbids_starts),
@@ -660,6 +690,8 @@ impl StoredForm<host::Host> for Snapshot {
             losses: self.losses.load()?,
             package_changes: BTreeMap::new(),
             files: self.files.load()?,
+            searches: self.searches.load()?,
+            containers: self.containers.load()?,
             rescues: join_rescues(self.rescues.load()?, self.failed_rescues.load()?),
             policy_forbids_starts: self.policy_forbids_starts.load()?,
             logins: self.logins.load()?,

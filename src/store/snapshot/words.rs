@@ -45,6 +45,13 @@ words! {
         "crash" Crash,
         "shutdown" Shutdown,
     }
+    SearchKind {
+        "newest-file" NewestFile,
+        "pattern-match" PatternMatch,
+        "missing-library" MissingLibrary,
+        "missing-library-of-executor" MissingLibraryOfExecutor,
+        "daemon-of-script" DaemonOfScript,
+    }
     CgroupLayout {
         "v2" Unified,
         "hybrid" Hybrid,
@@ -254,9 +261,12 @@ mod tests {
     #[test]
     fn each_word_is_in_a_fixture() {
         // A snapshot has only one cgroup layout, so no single fixture can hold every word.
-        let fixtures = ["v1-every-field", "v1", "239", "reach", "incidents", "losses"]
-            .map(|name| std::fs::read_to_string(format!("tests/fixtures/{name}.snapshot")).unwrap())
-            .concat();
+        let fixtures =
+            ["v1-every-field", "v1", "239", "reach", "incidents", "losses", "containers"]
+                .map(|name| {
+                    std::fs::read_to_string(format!("tests/fixtures/{name}.snapshot")).unwrap()
+                })
+                .concat();
         for word in super::WORDS {
             assert!(fixtures.contains(&format!("\"{word}\"")), "{word}");
         }

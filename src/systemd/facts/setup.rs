@@ -50,8 +50,9 @@ pub struct DeclaredSetup {
     pub overrides_permissions: bool,
     /// Whether the service has `WorkingDirectory=~`.
     pub works_in_home: bool,
-    /// The value that Environment= gives to PATH.
-    pub path_variable: Option<Text>,
+    /// The assignments of Environment=. They can be secrets, so none is kept in a `Setup`.
+    pub environment: Vec<Text>,
+    pub exec_start: Vec<Exec>,
     pub environment_files: Vec<Text>,
 }
 
@@ -66,7 +67,7 @@ impl FromProperties for DeclaredSetup {
                     "NetworkNamespacePath IPCNamespacePath UserNamespacePath LoadCredential
                      LoadCredentialEncrypted SetCredential SetCredentialEncrypted OpenFile
                      CPUAffinity TTYPath AppArmorProfile SELinuxContext SmackProcessLabel
-                     PermissionsStartOnly ExecStartPre ExecStartPost ExecStop ExecStopPost
+                     PermissionsStartOnly ExecStartPre ExecStart ExecStartPost ExecStop ExecStopPost
                      ExecSearchPath Environment EnvironmentFiles User Group SupplementaryGroups
                      DynamicUser AmbientCapabilities WorkingDirectory PAMName Slice"
                         .split_whitespace(),
@@ -114,10 +115,8 @@ impl FromProperties for DeclaredSetup {
             is_dynamic_user: values.flag("DynamicUser"),
             overrides_permissions: ambient_set & DAC_CAPABILITIES != 0,
             works_in_home: values.has_value("WorkingDirectory", "~"),
-            // The last assignment wins.
-            path_variable: (values.texts("Environment").iter().rev())
-                .find_map(|line| line.bytes().strip_prefix(b"PATH="))
-                .map(Text::from),
+            environment: values.texts("Environment"),
+            exec_start: values.commands("ExecStart"),
             environment_files: environment_files.filter_map(|row| row.field(0).text()).collect(),
         })
     }

@@ -14,8 +14,8 @@ use crate::impact::report::process_table::fate_tone;
 use crate::impact::wording;
 use crate::output::doc::{Cell, Doc, Line, Tone, cell, line, plain};
 use crate::tree::process::{
-    branch_prefix, command_line, format_age, format_cpu, format_from_stat, format_memory,
-    format_parent, format_ports, format_user, short_command_line,
+    branch_prefix, command_line, container_prefix, format_age, format_cpu, format_from_stat,
+    format_memory, format_parent, format_ports, format_user, short_command_line,
 };
 use crate::tree::report::unit_heading;
 use crate::tui::model::load::Load;
@@ -138,7 +138,9 @@ impl MemberTable<'_> {
     fn with_short_commands(&self) -> Vec<Line> {
         let command_width = self.command_width();
         self.lines(&|row| {
-            let prefix = branch_prefix(row.member.depth) + &count_prefix(row);
+            let prefix = branch_prefix(row.member.depth)
+                + &count_prefix(row)
+                + &container_prefix(&self.app.model.host, row.member.pid);
             let width = command_width.saturating_sub(prefix.chars().count()).max(1);
             prefix + &short_command_line(&self.app.model.host, row.member.pid, width)
         })

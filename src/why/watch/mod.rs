@@ -58,13 +58,12 @@ pub fn run(print: &dyn Fn(&str)) -> Result<(), Refusal> {
         let _ = signal_hook::flag::register(signal, Arc::clone(&is_told_to_stop));
     }
     let mut recorder = Recorder::new(connect()?, print);
-    recorder.update_units();
+    let mut next_listing = recorder.update_units().then(Instant::now);
     print("Watching. Entries go to the journal: see `unitscope why`.");
     notify("READY=1");
 
     let mut next_poll = Instant::now() + POLL_INTERVAL;
     let mut poll_count: u32 = 0;
-    let mut next_listing: Option<Instant> = None;
     while !is_told_to_stop.load(Ordering::Relaxed) {
         let next_test =
             recorder.has_unannounced_exits().then(|| Instant::now() + LIVENESS_INTERVAL);

@@ -141,7 +141,7 @@ impl<'p> Recorder<'p> {
         self.known_runs.forget_exits_before(earliest.saturating_sub(2 * CRASH_LEAD));
         self.claimed_by_time.retain(|(.., gone_at)| *gone_at >= earliest);
         self.stopped.retain(|_, stopped| now < stopped.began_at + LONGEST_DOWN_TIME);
-        self.sightings.receive(&self.collector.host);
+        self.sightings.receive(&mut self.collector.host);
         self.unsaved_losses.save(self.print);
         losses::note_returns(&mut self.collector);
     }
@@ -273,7 +273,7 @@ impl<'p> Recorder<'p> {
 
     /// Adds who asked for the job, the reload or the signal that ended the run.
     fn add_requester(&mut self, report: &mut RunReport) {
-        self.sightings.receive(&self.collector.host);
+        self.sightings.receive(&mut self.collector.host);
         let unit = &report.unit;
         let at_jobs =
             self.sightings.about(unit, |job| job.is_some_and(|id| report.job_ids.contains(&id)));
@@ -371,7 +371,7 @@ impl<'p> Recorder<'p> {
             .into_iter()
             .partition(|(unit, _)| self.known_runs.is_running(unit));
         for (unit, stopped) in running {
-            self.sightings.receive(&self.collector.host);
+            self.sightings.receive(&mut self.collector.host);
             let started_at = self.known_runs.started_at(&unit).unwrap_or(0);
             let mut sightings = self
                 .sightings

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::clients::Client;
 use crate::collect::cgroups::Hierarchy;
-use crate::collect::{ClientScanner, ProcessSample, read_clock};
+use crate::collect::{ClientScanner, ProcessSample, learn_uids, read_clock};
 use crate::host::{Clock, Host, Manager, UnitId};
 use crate::systemd::{ManagerSignal, Systemd};
 
@@ -65,8 +65,13 @@ impl Sightings {
     }
 
     /// Takes in the sightings that have been made since the last call.
-    pub fn receive(&mut self, host: &Host) {
+    pub fn receive(&mut self, host: &mut Host) {
         for Sighting { at, occasions, clients } in self.receiver.try_iter() {
+            let uids = clients
+                .iter()
+                .flatten()
+                .flat_map(|it| it.login_uid.into_iter().chain([it.real_uid]));
+            learn_uids(&mut host.machine, uids);
             let clients = clients.iter().filter_map(|it| Client::from_lineage(host, it, at.boot));
             let clients: Vec<Client> = clients.collect();
             if !clients.is_empty() {

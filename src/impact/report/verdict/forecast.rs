@@ -11,7 +11,7 @@
 use crate::forecast::affected::Reach;
 use crate::forecast::comes_back::ComesBack;
 use crate::forecast::effects::{Effects, ProcessOutcomes};
-use crate::forecast::fate::{Fate, WhySpared};
+use crate::forecast::fate::{Fate, FateKind, WhySpared};
 use crate::forecast::scenario::Action;
 use crate::host::{Host, Manager};
 use crate::impact::findings::package_manager_inside::PACKAGE_MANAGER_INSIDE;
@@ -147,7 +147,10 @@ fn ended_processes_clause(forecast: &Forecast, counts: &FateCounts) -> String {
         let processes = words::count(counts.dying, "process", "processes");
         if action == Action::Logout {
             format!("ends {processes} of the login")
-        } else if count_other_units(forecast) == 0 && effects.also_named.is_empty() {
+        } else if count_other_units(forecast) == 0
+            && effects.also_named.is_empty()
+            && !effects.affected.dead.iter().any(|pid| effects.affected.reaches_container_of(*pid))
+        {
             format!("ends {processes} of {name}")
         } else {
             format!("ends {processes}")
@@ -177,6 +180,14 @@ fn further_clauses(host: &Host, forecast: &Forecast, counts: &FateCounts) -> Vec
     // If nothing dies and there are no victims, the first clause has this count already.
     if counts.asked_to_end > 0 && (counts.dying > 0 || has_victims) {
         clauses.push(format!("asks {} more to end", counts.asked_to_end));
+    }
+    let containers = host.known_containers().iter();
+    let stopped =
+        containers.filter(|container| effects.processes.fate_of(container.init) == FateKind::Dies);
+    let stopped: Vec<_> = stopped.map(|container| &container.name).collect();
+    if !stopped.is_empty() {
+        let noun = words::singular_or_plural(&stopped, "container", "containers");
+        clauses.push(format!("stops the {noun} {}", words::list(&stopped)));
     }
     if forecast.has_finding(PACKAGE_MANAGER_INSIDE) {
         clauses.push("cuts off a package manager".into());

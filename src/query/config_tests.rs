@@ -1,9 +1,9 @@
 //! Finds the commands of a service that are known to test its configuration and to do nothing else,
 //! such as `nginx -t`. Running them before a restart shows whether the service would come back.
 
+use super::inquiry::Inquiry;
 use crate::host::known_programs::CONFIG_TESTS;
-use crate::host::{Exec, UnitId, UnitKind};
-use crate::query::Inquiry;
+use crate::host::{Exec, UnitId, UnitKind, outlasts_reboot};
 use crate::text::{Text, file_name};
 
 /// Parts of the names of variables that systemd sets only for the service itself, such as
@@ -21,6 +21,28 @@ pub struct ConfigTest {
     pub is_elevated: bool,
     /// Whether the command runs outside the unit's sandbox.
     pub is_unconfined: bool,
+}
+
+impl ConfigTest {
+    /// Returns the files and directories that the test reads: those that its arguments name, and
+    /// the program's usual ones.
+    pub fn paths(&self) -> Vec<Text> {
+        let named = self.command.args.iter().skip(1).filter(|it| it.path().is_absolute());
+        let usual = usual_paths(&self.command).unwrap_or_default().iter().copied().map(Text::from);
+        // A file under /run is made by the start itself.
+        named.filter(|path| outlasts_reboot(path)).cloned().chain(usual).collect()
+    }
+}
+
+/// Returns the usual places of the configuration, if the command is a known test.
+fn usual_paths(exec: &Exec) -> Option<&'static [&'static str]> {
+    let name = Text::from(file_name(exec.path.bytes()));
+    let args: Vec<&str> = exec.args.iter().skip(1).map(Text::as_str).collect();
+    let (.., paths) = CONFIG_TESTS.iter().find(|(program, test_args, _)| {
+        is_version_of(name.as_str(), program)
+            && (test_args.is_empty() || test_args.iter().any(|arg| args.contains(arg)))
+    })?;
+    Some(paths)
 }
 
 /// Returns the tests among the service's ExecStartPre= lines, or if there are none, among its
@@ -59,16 +81,10 @@ pub fn find_config_tests(inquiry: &Inquiry, unit: &UnitId) -> Vec<ConfigTest> {
 /// Returns whether the command is a known test that can be run outside its service, and whose
 /// failure systemd would not ignore.
 fn is_config_test(exec: &Exec) -> bool {
-    let name = Text::from(file_name(exec.path.bytes()));
-    let args: Vec<&str> = exec.args.iter().skip(1).map(Text::as_str).collect();
-    let is_known = CONFIG_TESTS.iter().any(|(program, test_args)| {
-        is_version_of(name.as_str(), program)
-            && (test_args.is_empty() || test_args.iter().any(|arg| args.contains(arg)))
-    });
-    let needs_service = args.iter().any(|arg| {
+    let needs_service = exec.args.iter().map(Text::as_str).any(|arg| {
         arg.contains('$') && SERVICE_ONLY_VARIABLES.iter().any(|variable| arg.contains(variable))
     });
-    is_known && !exec.may_fail && !needs_service
+    usual_paths(exec).is_some() && !exec.may_fail && !needs_service
 }
 
 /// Returns whether `name` is `program` with an optional version, as in `php-fpm8.2`.
