@@ -102,6 +102,8 @@ pub fn hide_in_complaint(entry: &JournalEntry) -> Option<Text> {
     let location = format!("{file}:{line}");
     let complaint = message.split_once(&location).map_or(&*message, |(_, rest)| rest);
     let complaint = complaint.trim_start_matches([':', ']', ' ']);
+    // The sign in "KEY= path is not absolute" comes before no quoted text.
+    let complaint = complaint.replacen("= path is ", " path is ", 1);
     // The quoted text can begin only after one of these marks, so the message is cut at the first.
     let gist = complaint.split([':', '\'', '"', '=', ',']).next()?.trim_end_matches([' ', '.']);
     // If the cut has removed the word "Ignoring" or "ignoring", that word is put back.

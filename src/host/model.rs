@@ -198,11 +198,15 @@ impl Host {
     }
 
     /// Returns the short name by which an operator knows the process, such as "solr" for
-    /// `java -jar start.jar` in `/opt/solr`. The first process of a container has that container's
-    /// name.
+    /// `java -jar start.jar` in `/opt/solr`. The first process and the monitor of a container go by
+    /// that container's name.
     pub fn name(&self, pid: Pid) -> String {
         if let Some(container) = self.container_with_init(pid) {
             return container.name.to_string();
+        }
+        if let Some(container) = self.known_containers().iter().find(|it| it.monitor == pid) {
+            let monitor = if container.client.as_str() == "podman" { "conmon" } else { "shim" };
+            return format!("{}/{monitor}", container.name);
         }
         let name_from_path = self.command(pid).and_then(|command| {
             let working_directory = command.working_directory.as_ref().map(Text::bytes);

@@ -34,7 +34,9 @@ impl ProcessRecord {
             uid: Some(stat.uid),
             user: Some(host.machine.user_name(stat.uid)),
             unit: Some(process.unit.to_string()),
-            is_orphan_or_leftover: member.is_some_and(|member| member.role.is_orphan_or_leftover()),
+            // A container's first process is reported in place of its monitor.
+            is_orphan_or_leftover: member.is_some_and(|member| member.role.is_orphan_or_leftover())
+                && !host.is_oci_monitor(pid),
             ..Self::default()
         };
         if let Some(descriptors) = descriptors {
@@ -53,6 +55,7 @@ impl ProcessRecord {
         let is_in_scope =
             inquiry.host.process(pid).is_some_and(|process| process.unit.kind() == UnitKind::Scope);
         let has_no_starter = match daemon {
+            _ if inquiry.host.is_oci_monitor(pid) => false,
             _ if member.is_some_and(|member| member.is_orphan_or_leftover_root()) => true,
             Some(DaemonKind::Rescued | DaemonKind::Orphan) => true,
             Some(DaemonKind::Listener) => is_in_scope && !self.is_orphan_or_leftover,

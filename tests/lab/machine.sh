@@ -51,7 +51,7 @@ undo_follows_systemd_under_each_controller() {
 why_names_the_victim_of_an_oom_kill() {
     printf '#!/usr/bin/python3\nimport time\ntime.sleep(2)\nheld = [b"x" * 2**20 for _ in range(400)]\n' >/opt/glutton
     chmod +x /opt/glutton
-    service hungry MemoryMax=60M "once && setsid -f /opt/glutton; become hungry"
+    service hungry MemoryMax=60M "setsid -f /opt/glutton; become hungry"
     await glutton
     sleep 5
     eventually journal_has -w "Killed process" -k

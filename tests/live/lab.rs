@@ -75,6 +75,7 @@ impl HostKind {
         match self.suite.split_once('-') {
             None => "tests/cases",
             Some((_, "stock")) => "tests/cases/stock",
+            Some((_, "containers")) => "tests/cases/containers",
             Some(_) => "tests/cases/extended",
         }
     }

@@ -32,9 +32,9 @@ use generator::EventKind;
 use lab::{HostKind, Lab, project_path};
 
 /// One kind of host runs every topic, and each of the others runs the topics where it differs most.
-const DEFAULT_HOSTS: &str = "bookworm:unified bookworm-stock:unified \
+const DEFAULT_HOSTS: &str = "bookworm:unified bookworm-stock:unified bookworm-containers:unified \
     bullseye:legacy:basics,rescue,random \
-    trixie:unified:basics,random forky:unified:basics,reach,random \
+    trixie:unified:basics,random,upgrades forky:unified:basics,reach,random \
     bookworm:hybrid:basics bookworm:unified+old-kernel:rescue";
 
 const DEFAULT_SEEDS: &str = "0..4";
@@ -191,7 +191,9 @@ fn every_expectation_is_judged() -> Result<(), Failed> {
     flawed_sample.find_flaw().ok_or("an expectation that is never judged was let through")?;
 
     let mut flaws = Vec::new();
-    for directory in ["tests/cases", "tests/cases/stock", "tests/cases/extended"] {
+    for directory in
+        ["tests/cases", "tests/cases/stock", "tests/cases/containers", "tests/cases/extended"]
+    {
         for NamedCase { topic, name, case } in read_cases(directory) {
             if let Some(flaw) = case.find_flaw() {
                 flaws.push(format!("{topic}/{name}: {flaw}"));

@@ -18,6 +18,7 @@ const FAULTS: &str = "--from faults.snapshot";
 const DAEMONS: &str = "--from daemons.snapshot";
 const HISTORY: &str = "--from history.snapshot";
 const LOSSES: &str = "--from losses.snapshot";
+const CONTAINERS: &str = "--from containers.snapshot";
 const INCIDENTS: &str = "--from incidents.snapshot";
 const REACH: &str = "--from reach.snapshot";
 const FIRST_RELEASE: &str = "--from v1.snapshot";
@@ -26,10 +27,12 @@ const SYSTEMD_219: &str = "--from 219.snapshot";
 const SYSTEMD_239: &str = "--from 239.snapshot";
 
 /// No fixture gives these finding codes, so lab cases cover them.
-const CODES_WITHOUT_A_GOLDEN: [&str; 3] = [
+const CODES_WITHOUT_A_GOLDEN: [&str; 4] = [
     // A snapshot does not store which process asks.
     // The case `the-caller-is-among-the-victims` in `tests/cases/findings.toml` covers this code.
     "caller-inside",
+    // No fixture has an SSH server. `tests/cases/stock/logins.toml` covers this code.
+    "logout-locks-out",
     // These two rest on details of a process that only a live host gives.
     // `tests/cases/promote-restart.toml` and `tests/cases/promote.toml` cover them.
     "no-rollback",
@@ -393,6 +396,25 @@ fn losses() {
             (LOSSES, "why mongod"),
             (LOSSES, "watch --enable --dry-run"),
             (LOSSES, "protect --all --dry-run"),
+        ],
+    );
+}
+
+#[test]
+fn containers() {
+    assert_golden(
+        "containers",
+        &[
+            (CONTAINERS, "tree storefront"),
+            (CONTAINERS, "tree containerd"),
+            (CONTAINERS, "impact docker"),
+            (CONTAINERS, "impact docker --action crash"),
+            (CONTAINERS, "impact containerd"),
+            (CONTAINERS, "impact mail --action stop"),
+            (CONTAINERS, "impact --reboot"),
+            (CONTAINERS, "impact web"),
+            (CONTAINERS, "impact cache --action stop"),
+            (CONTAINERS, "check"),
         ],
     );
 }

@@ -16,6 +16,7 @@ use crate::actions::common::ports::Ports;
 use crate::actions::common::readiness::{ExpectedProgram, Requirements};
 use crate::actions::common::record::Operator;
 use crate::forecast::comes_back::ComesBack;
+use crate::forecast::direct_effects::{DirectEffect, FatalEffect};
 use crate::forecast::effects::Effects;
 use crate::forecast::fate::{Fate, FateKind};
 use crate::forecast::risks::risk::Risk;
@@ -82,6 +83,8 @@ pub struct ExpectedProcess {
     pub may_be_short_task: bool,
     /// Whether the process's only risk is that its program ended with the unit's last stop.
     pub ended_with_last_stop: bool,
+    /// Whether the process is the first of a container that Docker should start again.
+    pub is_container_due_back: bool,
     /// The process's ancestors, nearest first, up to but not including a service manager.
     pub ancestors: Vec<ProcessId>,
 }
@@ -305,8 +308,11 @@ fn expect_process(
         || rescues::undo_record_for_process(inquiry, pid).is_some();
     // `signalled_by` is a unit that signals the process as its main process, from another cgroup.
     // `is_targeted` means that the process dies, or that systemd tells it to.
+    let ends_with_dockerd = effects.affected.direct_effects.get(&pid)
+        == Some(&DirectEffect::Kills(FatalEffect::DockerdEnds));
     let ends_with_unit = outcome.is_some_and(|outcome| {
         outcome.role.is_part_of_run()
+            && !ends_with_dockerd
             && (effects.affected.get(unit).is_some()
                 || effects.affected.reloaded.contains(unit)
                 || outcome.signalled_by.is_some()
@@ -341,7 +347,19 @@ fn expect_process(
         ended_with_last_stop: outcome.is_some_and(|outcome| {
             matches!(outcome.fate.risks(), [Risk::EndedWithLastStop { .. }])
         }),
+        is_container_due_back: ends_with_dockerd && is_container_due_back(inquiry, effects, pid),
         ancestors: ancestors.filter_map(|pid| inquiry.host.process(pid)?.id()).collect(),
         record,
     })
+}
+
+/// Returns whether the process is the first of a container with a restart policy, and Docker runs
+/// after the job.
+fn is_container_due_back(inquiry: &Inquiry, effects: &Effects, pid: Pid) -> bool {
+    let container = inquiry
+        .host
+        .container_with_init(pid)
+        .filter(|it| it.starts_with_dockerd(/* has_crashed */ false));
+    let dockerd = container.and_then(|it| inquiry.host.process(it.dockerd.as_ref()?.pid));
+    dockerd.is_some_and(|dockerd| effects.affected.is_up_afterwards(inquiry, &dockerd.unit))
 }

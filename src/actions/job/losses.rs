@@ -57,11 +57,22 @@ pub fn compare_processes(
         ended
     });
 
+    let containers: Vec<String> = actor.query_host(|inquiry| {
+        inquiry.containers().iter().map(|container| container.name.to_unicode()).collect()
+    });
+    let is_running_again = |process: &ExpectedProcess| {
+        process.record.container.as_ref().is_some_and(|name| containers.contains(name))
+    };
+
     let mut surprises = Vec::new();
     let mut foreseen_losses = Vec::new();
     for process in &ended {
         if process.fate == ExpectedFate::Lives {
             surprises.push(surprise(process, SubjectState::Survives, SubjectState::Dies));
+        } else if process.is_container_due_back {
+            if !is_running_again(process) {
+                surprises.push(surprise(process, SubjectState::Up, SubjectState::Down));
+            }
         } else if process.daemon.is_some() && !process.ends_with_unit {
             foreseen_losses.push(process.record.label());
         }

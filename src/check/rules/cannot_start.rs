@@ -61,6 +61,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
     // next boot. Until then that process is meant to hold the service's port.
     findings.retain(|finding| {
         finding.code != PORT_HELD
+            || finding.pids.is_empty()
             || finding.pids.iter().any(|pid| !rescues::is_replaced_at_boot_by(inquiry, *pid, unit))
     });
     findings

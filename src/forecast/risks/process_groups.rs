@@ -8,6 +8,7 @@ use super::risk::Risk;
 use crate::host::Pid;
 use crate::host::known_programs::SHELLS;
 use crate::query::logins;
+use crate::text::file_name;
 
 /// The rule for the members of such a shell's process group.
 pub(super) struct ProcessGroups {
@@ -21,8 +22,11 @@ impl ProcessGroups {
         let shells = stops.filter_map(|stop| {
             let risk = Risk::ProcessGroup { shell: stop.pid, handles: stop.handled? };
             let stat = inquiry.host.stat(stop.pid)?;
-            let is_script = SHELLS.contains(stat.name.bytes())
-                && !logins::is_interactive_shell(inquiry, stop.pid);
+            // The kernel names a script's process after the script, and not after its shell.
+            let program = inquiry.command(stop.pid)?.args().next().map(file_name);
+            let is_shell =
+                program.into_iter().chain([stat.name.bytes()]).any(|name| SHELLS.contains(name));
+            let is_script = is_shell && !logins::is_interactive_shell(inquiry, stop.pid);
             is_script.then_some((stat.process_group, risk))
         });
         Self { by_group: shells.collect() }

@@ -13,7 +13,8 @@ pub(super) fn configuration(context: &StartContext) -> Option<StartProblem> {
     if !inquiry.state(unit)?.active.is_up() {
         return None;
     }
-    let tests = find_config_tests(inquiry, unit);
+    // The other checks report start settings that cannot be read.
+    let tests = inquiry.ignoring_gaps(|| find_config_tests(inquiry, unit));
     let paths = tests.iter().flat_map(ConfigTest::paths);
     let files = paths.filter_map(|path| inquiry.search(SearchKind::NewestFile, &path).flatten());
     let newest = files.max_by_key(|file| file.changed_at)?;

@@ -2,6 +2,8 @@
 //!
 //! The forecast is followed by the unit's findings, which are warnings with a code and a fix.
 
+use std::collections::BTreeSet;
+
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::widgets::Widget;
@@ -77,7 +79,8 @@ fn forecast_text(app: &App, forecast: &Forecast, detail: FindingsDetail) -> Doc 
         }
         FindingsDetail::Codes => {
             let mut codes = labelled("Findings (f): ", "");
-            for finding in findings {
+            let mut shown = BTreeSet::new();
+            for finding in findings.into_iter().filter(|finding| shown.insert(finding.code)) {
                 codes = codes.add(finding.severity.into(), finding.code).add(Tone::Plain, " ");
             }
             text.push(codes.trimmed());

@@ -148,10 +148,11 @@ pub fn reload_rows() -> Vec<Row> {
         ("SIGHUP is ignored", agent_host().ignores(10, Signal::HUP).with_sighup_reload(),
             "10 survives ignores-signal; yes"),
         ("SIGHUP is handled", with_handler().process(11, 10, "agent").process(12, 1, "agent"),
-            "10 survives reloads, 11 at-risk may-be-replaced, 12 survives not-signalled; yes"),
+            "10 at-risk reload-signal, 11 at-risk may-be-replaced, 12 at-risk unit-may-stop; unknown"),
         ("a JVM", with_handler().named(10, "java"), "10 at-risk reload-signal; unknown"),
-        ("a Go program", with_handler().handles(10, Signal::URG).handles(10, Signal::XCPU),
-            "10 at-risk reload-signal; unknown"),
+        ("ReloadSignal= vouches for the handler",
+            with_handler().edit_reload("agent", |reload| reload.signal = Some(Signal::HUP)),
+            "10 survives reloads; yes"),
         ("a reload script",
             agent_host().with_reload_command("/srv/reload"), "10 at-risk reload-command; unknown"),
         ("no reload command", agent_host(), "10 survives refused; yes"),
@@ -178,6 +179,8 @@ fn with_ssh_login() -> HostBuilder {
         pam_service: Some("sshd".into()),
     };
     builder.host.logins = Fact::known(Logins { sessions: vec![session], lingering: Vec::new() });
+    // Process 19 is the sshd that accepts connections.
+    let builder = builder.service("ssh", 19).named(19, "sshd").listens(19);
     let builder = builder.edit_run(SESSION, |run| run.started_at = 300 * SECOND);
     builder
         .add_on_terminal(21, 20)
@@ -193,6 +196,9 @@ pub fn logout_rows() -> Vec<Row> {
     let background_job = || with_ssh_login().add_on_terminal(23, 21);
     vec![
         ("a job in the foreground", with_ssh_login().add_on_terminal(22, 21), "22 dies hangup"),
+        ("no server listens",
+            with_ssh_login().edit_descriptors(19, |open| open.listeners.clear()),
+            "20 dies logout, 21 dies hangup logout-locks-out"),
         ("a job in the background", background_job(), "23 at-risk hangup logout-kills"),
         ("dash does not pass SIGHUP on",
             background_job().named(21, "dash"), "23 survives not-signalled"),

@@ -197,7 +197,7 @@ pub fn rows() -> Vec<Row> {
         ("a port that a copy in another unit holds",
             agent_host().take_down("agent", ActiveState::Inactive).active_unit("shell.scope")
                 .process(11, 1, "shell.scope").runs(11, "/bin/daemon").listens(11),
-            "no port-held"),
+            "no port-held runs-outside-unit"),
         ("a start limit with room", agent_host().recent_starts(4), "yes"),
         ("a start limit that is spent", agent_host().recent_starts(5), "unknown start-limit-near"),
         ("StartLimitAction",

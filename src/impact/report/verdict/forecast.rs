@@ -103,7 +103,7 @@ impl FateCounts {
 fn describe_consequences(host: &Host, forecast: &Forecast) -> String {
     let counts = FateCounts::new(&forecast.effects.processes);
     let mut clauses = vec![if forecast.victims.is_empty() {
-        ended_processes_clause(forecast, &counts)
+        ended_processes_clause(host, forecast, &counts)
     } else {
         ended_daemons_clause(host, forecast)
     }];
@@ -138,10 +138,10 @@ fn ended_daemons_clause(host: &Host, forecast: &Forecast) -> String {
 }
 
 /// Returns the first clause for an event that has no victims.
-fn ended_processes_clause(forecast: &Forecast, counts: &FateCounts) -> String {
+fn ended_processes_clause(host: &Host, forecast: &Forecast, counts: &FateCounts) -> String {
     let effects = &forecast.effects;
     let action = forecast.named.action;
-    let name = forecast.named.unit.short_name();
+    let name = host.short_unit_name(&forecast.named.unit);
     // The unit is named only if no other unit stops, since the count covers all units.
     if counts.dying > 0 {
         let processes = words::count(counts.dying, "process", "processes");
@@ -185,9 +185,10 @@ fn further_clauses(host: &Host, forecast: &Forecast, counts: &FateCounts) -> Vec
     let stopped =
         containers.filter(|container| effects.processes.fate_of(container.init) == FateKind::Dies);
     let stopped: Vec<_> = stopped.map(|container| &container.name).collect();
-    if !stopped.is_empty() {
-        let noun = words::singular_or_plural(&stopped, "container", "containers");
-        clauses.push(format!("stops the {noun} {}", words::list(&stopped)));
+    match stopped[..] {
+        [] => {}
+        [name] => clauses.push(format!("stops the container {name}")),
+        _ => clauses.push(format!("stops {} containers", stopped.len())),
     }
     if forecast.has_finding(PACKAGE_MANAGER_INSIDE) {
         clauses.push("cuts off a package manager".into());
