@@ -32,7 +32,8 @@ use generator::EventKind;
 use lab::{HostKind, Lab, project_path};
 
 /// One kind of host runs every topic, and each of the others runs the topics where it differs most.
-const DEFAULT_HOSTS: &str = "bookworm:unified bookworm-stock:unified bookworm-containers:unified \
+const DEFAULT_HOSTS: &str = "bookworm:unified bookworm-stock:unified \
+    bookworm-containers:unified:engines,accounts \
     bullseye:legacy:basics,rescue,random \
     trixie:unified:basics,random,upgrades forky:unified:basics,reach,random \
     bookworm:hybrid:basics bookworm:unified+old-kernel:rescue";

@@ -31,7 +31,9 @@ pub fn write_end(report: &RunReport, has_loss: bool, print: &dyn Fn(&str)) {
             ended_at: Some(report.ended_at()),
             requester: report.requester.clone(),
             main_exit: report.main_exit.map(|exit| (exit.was_killed, exit.status)),
-            had_job: report.had_job(),
+            // A busy PID 1 can cost the recorder its signals, and a shutdown has a job for each
+            // unit.
+            had_job: report.had_job() || (report.is_shutdown && report.main_exit.is_none()),
             was_restarted: report.is_restarted,
             is_shutdown: report.is_shutdown,
             rescued: Vec::new(),

@@ -102,9 +102,14 @@ impl RunReport {
     }
 
     /// Returns when the main process exited, or else when the end was noticed, in microseconds
-    /// since the epoch.
+    /// since the epoch. In a shutdown PID 1 may answer long after a run's end, so the start of the
+    /// stop counts there.
     pub fn ended_at(&self) -> u64 {
-        self.main_exit.map_or(self.noticed.real, |exit| exit.exited_at)
+        match self.main_exit {
+            Some(exit) => exit.exited_at,
+            None if self.is_shutdown => self.noticed.to_real(self.began_at),
+            None => self.noticed.real,
+        }
     }
 
     /// Drops the processes that have outlived the run. Those with a command to start them again are
