@@ -83,7 +83,8 @@ impl<'h> Search<'h> {
         Some(pid) != host.machine.own_pid
             && (self.is_part_of(&command_line(host, pid, SEARCHED_COMMAND_LENGTH))
                 || self.is_part_of(&host.program(pid).to_string())
-                || self.is_part_of(&host.name(pid)))
+                // A container's name leads to the container, and not to its monitor.
+                || (self.is_part_of(&host.name(pid)) && !host.is_oci_monitor(pid)))
     }
 
     /// Returns whether the text is the unit's `ActiveState` or `SubState`.
