@@ -70,7 +70,7 @@ start_the_recorder() {
 why_names_the_daemon_that_the_reboot_lost() {
     await cache guarded
     same True "$(asked "j['events'][0]['recorded'] and 'stray' in [p['name'] for p in j['events'][0]['ended']]" why stray)"
-    says 'shutdown|reboot' unitscope why stray
+    says 'the host was shut down' unitscope why stray
     asked "[f['message'] for f in j['findings'] if f['code'] == 'daemon-lost']" check >/tmp/lost
     grep stray /tmp/lost
     grep spared /tmp/lost
