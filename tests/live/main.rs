@@ -34,8 +34,8 @@ use lab::{HostKind, Lab, project_path};
 /// One kind of host runs every topic, and each of the others runs the topics where it differs most.
 const DEFAULT_HOSTS: &str = "bookworm:unified bookworm-stock:unified \
     bookworm-containers:unified:engines,accounts \
-    bullseye:legacy:basics,rescue,random \
-    trixie:unified:basics,random,upgrades forky:unified:basics,reach,random \
+    bullseye:legacy:basics,random \
+    trixie:unified:basics,random,upgrades forky:unified:basics,random \
     bookworm:hybrid:basics bookworm:unified+old-kernel:rescue";
 
 const DEFAULT_SEEDS: &str = "0..4";
