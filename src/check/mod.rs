@@ -3,7 +3,8 @@
 //!
 //! Each rule is a file in `rules/`, and the table in `rules/mod.rs` says which rules run for which
 //! units. This file runs that table. `rule` has the type of a row, `checked_unit` is what a rule is
-//! given, and `catalog` lists every code. The other files hold what several rules share.
+//! given, `catalog` lists every code, and `monitoring` words the answer for Nagios and Prometheus.
+//! The other files hold what several rules share.
 
 pub mod catalog;
 mod checked_unit;
@@ -14,6 +15,7 @@ mod failures;
 mod journal;
 mod leftover_trees;
 mod loaded_service;
+pub mod monitoring;
 mod rejected_lines;
 mod rule;
 pub mod rules;

@@ -64,11 +64,13 @@ pub fn undo(
 }
 
 /// Runs `restart` or `stop`, on one unit or on a batch of units. An empty `patterns` means
-/// `--stale`: every service that runs code which an upgrade has replaced.
+/// `--stale`: every service that runs code which an upgrade has replaced, other than those in
+/// `except`.
 pub fn restart_or_stop(
     invocation: &mut Invocation,
     action: Action,
     patterns: &[String],
+    except: &[String],
     options: &JobOptions,
 ) -> Result<ExitStatus, Refusal> {
     let consent = &options.consent;
@@ -83,7 +85,7 @@ pub fn restart_or_stop(
     let request = match single_unit_name(patterns) {
         Some(name) => Request::Job { unit: invocation.resolve_unit(name)?, action, rescue, drain },
         None => Request::Batch(BatchRequest {
-            selection: invocation.select_units(patterns)?,
+            selection: invocation.select_units(patterns, except)?,
             action,
             rescue,
             drain,

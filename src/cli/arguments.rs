@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, ColorChoice, Parser, Subcommand, ValueEnum};
 use clap_complete::ArgValueCandidates;
 use strum::IntoEnumIterator;
 
@@ -21,8 +21,9 @@ use super::completion_candidates::{scope_names, unit_names};
 use crate::actions::helper::Helper;
 use crate::check::catalog;
 use crate::forecast::scenario::Action;
-use crate::host::{KillMode, Pid};
+use crate::host::{KillMode, Manager, Pid, UnitId};
 use crate::output::finding::Code;
+use crate::query::names;
 
 /// Builds the text that ends a command's help, from an example and a line for each exit status.
 macro_rules! after_help {
@@ -49,6 +50,21 @@ where
 fn finding_code_parser() -> impl TypedValueParser<Value = Code> {
     PossibleValuesParser::new(catalog::all_codes().map(Code::name))
         .try_map(|word| catalog::all_codes().find(|code| code.name() == word).ok_or("no such code"))
+}
+
+/// Accepts a unit's name or a pattern for one. The unit need not exist, so that one command line
+/// serves a whole fleet.
+fn parse_unit_pattern(typed: &str) -> Result<String, &'static str> {
+    let typed = typed.trim();
+    if names::is_pattern(typed) {
+        glob::Pattern::new(typed).map_err(|error| error.msg)?;
+    }
+    // A pattern must be a valid name but for its wildcards, which rules out a list with spaces.
+    let name = typed.replace(['*', '?', '[', ']', '!'], "x");
+    match UnitId::new(Manager::System, &format!("{name}.service")) {
+        Some(_) => Ok(typed.to_owned()),
+        None => Err("give a unit's name or a pattern, or several with commas between them"),
+    }
 }
 
 // The whole command line.
@@ -94,6 +110,10 @@ pub struct GlobalOptions {
     /// Read the built-in snapshot of a host in trouble
     #[arg(long, global = true)]
     pub demo: bool,
+
+    /// When to use colour
+    #[arg(long, global = true, value_name = "WHEN", default_value_t = ColorChoice::Auto)]
+    pub color: ColorChoice,
 
     /// Refuse to change anything
     #[arg(long, global = true)]
@@ -147,6 +167,22 @@ pub struct IgnoreOptions {
     pub codes: Vec<Code>,
 }
 
+// The units that `--stale` leaves alone.
+#[derive(Debug, Args)]
+pub struct ExceptOptions {
+    /// With --stale, leave these units running as they are: names, or patterns such as 'db*'
+    #[arg(
+        long,
+        value_name = "PATTERN",
+        value_delimiter = ',',
+        requires = "stale",
+        conflicts_with = "units",
+        value_parser = parse_unit_pattern,
+        add = ArgValueCandidates::new(unit_names)
+    )]
+    pub except: Vec<String>,
+}
+
 // What `impact` is asked about. clap lets exactly one of these fields be given.
 #[derive(Debug, Args)]
 #[group(required = true, multiple = false)]
@@ -161,12 +197,12 @@ pub struct ImpactSubject {
 
     // `Some(None)` is a bare `--logout`, which means the login session that unitscope runs in.
     /// The connection drops: your own, one session's, or all of a user's
-    #[arg(long, value_name = "USER|SESSION", conflicts_with_all = ["action", "kill_mode"])]
+    #[arg(long, value_name = "USER|SESSION", conflicts_with_all = ["action", "kill_mode", "except"])]
     #[expect(clippy::option_option, reason = "the flag may come without a value")]
     pub logout: Option<Option<String>>,
 
     /// What does not return, what starts, and what holds the shutdown up
-    #[arg(long, conflicts_with_all = ["action", "kill_mode"])]
+    #[arg(long, conflicts_with_all = ["action", "kill_mode", "except"])]
     pub reboot: bool,
 }
 
@@ -175,6 +211,9 @@ pub struct ImpactSubject {
 pub struct ImpactArguments {
     #[command(flatten)]
     pub subject: ImpactSubject,
+
+    #[command(flatten)]
+    pub exceptions: ExceptOptions,
 
     /// What to forecast
     #[arg(long, value_enum, default_value_t = Action::Restart)]
@@ -291,6 +330,16 @@ pub struct WatchArguments {
     pub consent: ConsentOptions,
 }
 
+// A monitoring system that `check` can answer.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum MonitoringFormat {
+    /// A plugin's output. The exit status is 0 for OK, 1 for WARNING, 2 for CRITICAL, or 3 for
+    /// UNKNOWN
+    Nagios,
+    /// Metrics for a textfile collector. The exit status is 0 whenever they were printed
+    Prometheus,
+}
+
 // A shell for which `completions` can print a script.
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Shell {
@@ -346,6 +395,10 @@ pub enum CliCommand {
         /// Only this unit
         #[arg(add = ArgValueCandidates::new(unit_names))]
         unit: Option<String>,
+
+        /// Answer a monitoring system, with its own exit statuses
+        #[arg(long, conflicts_with = "json")]
+        format: Option<MonitoringFormat>,
 
         #[command(flatten)]
         ignore: IgnoreOptions,
@@ -444,6 +497,9 @@ pub enum CliCommand {
         /// Every service that runs replaced code, and can safely be restarted
         #[arg(long, conflicts_with = "units")]
         stale: bool,
+
+        #[command(flatten)]
+        exceptions: ExceptOptions,
 
         #[command(flatten)]
         options: JobOptions,

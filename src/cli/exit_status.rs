@@ -4,6 +4,7 @@
 //! that could not be read.
 
 use super::arguments::IgnoreOptions;
+use crate::check::monitoring::NagiosState;
 use crate::output::finding::Finding;
 use crate::query::Unread;
 
@@ -33,5 +34,17 @@ impl ExitStatus {
     /// Returns the status of an answer that has no warning: `Incomplete` if any fact was unread.
     pub fn from_unread(unread: &[Unread]) -> Self {
         if unread.is_empty() { Self::Clear } else { Self::Incomplete }
+    }
+}
+
+/// Nagios gives the same four numbers other meanings.
+impl From<NagiosState> for ExitStatus {
+    fn from(state: NagiosState) -> Self {
+        match state {
+            NagiosState::Ok => Self::Clear,
+            NagiosState::Warning => Self::Warned,
+            NagiosState::Critical => Self::Failed,
+            NagiosState::Unknown => Self::Incomplete,
+        }
     }
 }

@@ -75,11 +75,11 @@ impl<'a> Invocation<'a> {
     /// the operator typed.
     ///
     /// An empty list means `--stale`, the services that run code which an upgrade has replaced.
-    /// clap accepts no other batch without a name.
-    pub fn select_units(&mut self, patterns: &[String]) -> Result<UnitSelection, Refusal> {
+    /// clap accepts no other batch without a name, and `except` only with `--stale`.
+    pub fn select_units(&mut self, patterns: &[String], except: &[String]) -> Result<UnitSelection, Refusal> {
         let manager = self.manager()?;
         if patterns.is_empty() {
-            return Ok(UnitSelection::Stale(manager));
+            return Ok(UnitSelection::Stale { manager, exceptions: except.to_vec() });
         }
         let units = self.source.ask(|inquiry| names::resolve_all(inquiry, manager, patterns));
         Ok(UnitSelection::Named(units.value?))

@@ -2,7 +2,7 @@
 //!
 //! This file parses the `arguments` and dispatches. Most commands need a host, which an
 //! `Invocation` holds: the live host, or a snapshot of a host that `record_snapshot` has read in
-//! full. `queries` and `impact` answer questions about that host. `actions` turns each command that
+//! full. `queries`, `impact` and `check` answer questions about that host. `actions` turns each command that
 //! changes the host into a request, which `execute` plans and carries out after the `prompt`.
 //! `man_page` and `completions` need no host.
 //!
@@ -10,6 +10,7 @@
 
 mod actions;
 mod arguments;
+mod check;
 mod completion_candidates;
 mod completions;
 mod execute;
@@ -27,7 +28,7 @@ use std::io::{self, IsTerminal};
 use std::mem::ManuallyDrop;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{ColorChoice, Parser};
 
 use crate::collect::{ScanPurpose, host_name};
 use crate::forecast::scenario::Action;
@@ -38,7 +39,7 @@ use crate::query::{ErrorCode, Refusal};
 use crate::source::Source;
 use crate::text::io_error_text;
 use crate::text::json::write as write_json;
-use arguments::{Arguments, CliCommand, GlobalOptions};
+use arguments::{Arguments, CliCommand, GlobalOptions, MonitoringFormat};
 use exit_status::ExitStatus;
 use invocation::Invocation;
 use print::{print_error, print_generated, print_to_stderr};
@@ -46,25 +47,62 @@ use print::{print_error, print_generated, print_to_stderr};
 /// Runs unitscope with the arguments of this process.
 pub fn main() -> ExitCode {
     completions::answer_completion_request();
-    let (result, wants_json) = match Arguments::try_parse() {
-        Ok(arguments) => (run(&arguments), arguments.global.json),
-        // A script that asks for JSON gets JSON even when its arguments do not parse.
-        Err(error) if error.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
-            (Err(usage_error(&error)), true)
-        }
-        Err(error) => error.exit(),
+    let (result, reader) = match Arguments::try_parse() {
+        Ok(arguments) => (run(&arguments), Reader::from_arguments(&arguments)),
+        // A program gets its own format even when the arguments do not parse.
+        Err(error) => match Reader::from_unparsed_arguments() {
+            reader if error.use_stderr() && reader != Reader::Operator => {
+                (Err(usage_error(&error)), reader)
+            }
+            _ => error.exit(),
+        },
     };
-    let status = result.unwrap_or_else(|error| {
-        print_error(&error);
-        if wants_json {
-            let answer =
-                json::envelope(&host_name(), &[], json::error(&error, /* changed */ false));
-            // The error is on standard error already, so a failure to repeat it is ignored.
-            let _ = write_json(io::stdout().lock(), &answer);
+    ExitCode::from(result.unwrap_or_else(|error| report_error(&error, reader)) as u8)
+}
+
+/// Who reads the output, which decides the form of an error.
+#[derive(Clone, Copy, PartialEq)]
+enum Reader {
+    Operator,
+    JsonParser,
+    Nagios,
+}
+
+impl Reader {
+    fn from_arguments(arguments: &Arguments) -> Self {
+        match arguments.command {
+            Some(CliCommand::Check { format: Some(MonitoringFormat::Nagios), .. }) => Self::Nagios,
+            _ if arguments.global.json => Self::JsonParser,
+            _ => Self::Operator,
         }
-        ExitStatus::Failed
-    });
-    ExitCode::from(status as u8)
+    }
+
+    fn from_unparsed_arguments() -> Self {
+        let words: Vec<_> = std::env::args_os().collect();
+        if words.iter().any(|word| word == "--json") {
+            Self::JsonParser
+        } else if words.iter().any(|word| word == "--format=nagios")
+            || words.windows(2).any(|pair| pair == ["--format", "nagios"])
+        {
+            Self::Nagios
+        } else {
+            Self::Operator
+        }
+    }
+}
+
+/// Prints the error that has ended a command, and returns the command's exit status.
+fn report_error(error: &Refusal, reader: Reader) -> ExitStatus {
+    if reader == Reader::Nagios {
+        return check::tell_nagios_of_error(error);
+    }
+    print_error(error);
+    if reader == Reader::JsonParser {
+        let answer = json::envelope(&host_name(), &[], json::error(error, /* changed */ false));
+        // The error is on standard error already, so a failure to repeat it is ignored.
+        let _ = write_json(io::stdout().lock(), &answer);
+    }
+    ExitStatus::Failed
 }
 
 /// Turns the first paragraph of clap's message into a one-line error.
@@ -78,6 +116,12 @@ fn usage_error(error: &clap::Error) -> Refusal {
 /// Runs a command that needs no `Invocation`, or passes any other command on.
 fn run(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
     let global = &arguments.global;
+    match global.color {
+        ColorChoice::Auto => anstream::ColorChoice::Auto,
+        ColorChoice::Always => anstream::ColorChoice::Always,
+        ColorChoice::Never => anstream::ColorChoice::Never,
+    }
+    .write_global();
     let Some(command) = &arguments.command else {
         return run_without_command(arguments);
     };
@@ -106,7 +150,7 @@ fn run(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
 fn run_without_command(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
     let global = &arguments.global;
     let invocation = Invocation::open(global)?;
-    if global.json || !io::stdout().is_terminal() || !TerminalCapabilities::detect().can_move_cursor
+    if global.json || !io::stdout().is_terminal() || !TerminalCapabilities::detect(&io::stdout()).can_move_cursor
     {
         return run_on_host(invocation, &CliCommand::Tree { unit: arguments.unit.clone() });
     }
@@ -137,7 +181,7 @@ fn run_on_host(mut invocation: Invocation, command: &CliCommand) -> Result<ExitS
         CliCommand::Tree { unit } => queries::tree(invocation, unit.as_deref()),
         CliCommand::Orphans => queries::orphans(invocation),
         CliCommand::Impact(arguments) => impact::run(invocation, arguments),
-        CliCommand::Check { unit, ignore } => queries::check(invocation, unit.as_deref(), ignore),
+        CliCommand::Check { unit, format, ignore } => check::run(invocation, unit.as_deref(), *format, ignore),
         CliCommand::Why { subject, since } => {
             queries::why(invocation, subject.as_deref(), since.as_deref())
         }
@@ -149,11 +193,11 @@ fn run_on_host(mut invocation: Invocation, command: &CliCommand) -> Result<ExitS
             actions::move_processes(invocation, pids, name.as_deref(), *only, draining, consent)
         }
         CliCommand::Undo { scope, consent } => actions::undo(invocation, scope, consent),
-        CliCommand::Restart { units, options, .. } => {
-            actions::restart_or_stop(invocation, Action::Restart, units, options)
+        CliCommand::Restart { units, exceptions, options, .. } => {
+            actions::restart_or_stop(invocation, Action::Restart, units, &exceptions.except, options)
         }
         CliCommand::Stop { units, options } => {
-            actions::restart_or_stop(invocation, Action::Stop, units, options)
+            actions::restart_or_stop(invocation, Action::Stop, units, &[], options)
         }
         CliCommand::Reload { unit, consent } => actions::reload(invocation, unit, consent),
         CliCommand::Reap { unit, pids, all, consent } => {

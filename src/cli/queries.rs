@@ -1,4 +1,4 @@
-//! The commands that read the host and change nothing, other than `impact`.
+//! The commands that read the host and change nothing, other than `impact` and `check`.
 //!
 //! Each function resolves its arguments, analyses the host, and prints the answer. On a live host,
 //! `Source::ask` runs its closure again and again, until every fact that the closure uses is read.
@@ -10,15 +10,13 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::arguments::IgnoreOptions;
 use super::exit_status::ExitStatus;
 use super::invocation::{Invocation, is_standard_stream};
 use super::print::{check_written, print_to_stderr};
-use crate::check;
 use crate::collect::read_environment_values;
 use crate::host::{Host, Pid, UnitId, UnitKind};
 use crate::output::doc::{Doc, plain};
-use crate::output::{finding_text, json, unread_text};
+use crate::output::unread_text;
 use crate::query::{ErrorCode, Inquiry, Refusal, names, units};
 use crate::service_file;
 use crate::source::Source;
@@ -107,41 +105,6 @@ pub fn orphans(invocation: &mut Invocation) -> Result<ExitStatus, Refusal> {
         || tree::report::orphans(host, &answer.value, answer.unread.is_empty()),
     )?;
     Ok(ExitStatus::from_unread(&answer.unread))
-}
-
-/// Runs `check`, which lists what is wrong with the whole host or with one unit.
-pub fn check(
-    invocation: &mut Invocation,
-    unit_name: Option<&str>,
-    ignore: &IgnoreOptions,
-) -> Result<ExitStatus, Refusal> {
-    let unit = unit_name.map(|name| invocation.resolve_unit(name)).transpose()?;
-    let answer = invocation.source.ask(|inquiry| check::check(inquiry, unit.as_ref()));
-    let subject = match &unit {
-        Some(unit) => unit.to_string(),
-        None => invocation.source.host().machine.name.to_string(),
-    };
-    // The schedule (the unit's last result and next run) is asked for separately. If it cannot be
-    // read, the check still counts as complete.
-    let schedule = invocation
-        .source
-        .ask(|inquiry| unit_view::unit_view(inquiry, unit.as_ref()?).schedule)
-        .value;
-
-    let findings = &answer.value;
-    invocation.print_answer(
-        &answer.unread,
-        || json!({ "findings": json::findings(findings) }),
-        || {
-            let mut doc = finding_text::check_report(&subject, findings, answer.unread.is_empty());
-            if let Some(schedule) = schedule {
-                // The schedule goes directly under the line that counts the findings.
-                doc.insert(1, plain(schedule));
-            }
-            doc
-        },
-    )?;
-    Ok(ExitStatus::from_findings(findings, ignore, &answer.unread))
 }
 
 /// Runs `why`, which tells from the journal what ended `subject`: a unit, a program, a PID or the

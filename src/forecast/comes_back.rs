@@ -9,9 +9,8 @@ use super::affected::{AffectedUnits, JobReason, Reach};
 use super::scenario::{Action, Event};
 use super::start::{StartDoubt, StartObstacle, StartVerdict};
 use crate::host::{Edge, Restart, UnitId, UnitKind};
-use crate::query::requests::{JobRequest, Verb};
+use crate::query::requests::JobRequest;
 use crate::query::{Gap, Inquiry};
-use crate::text::Text;
 
 /// Whether a unit runs after the events.
 #[derive(Clone, Debug, PartialEq, Display, IntoStaticStr)]
@@ -203,15 +202,13 @@ fn activator(inquiry: &Inquiry, unit: &UnitId, affected: &AffectedUnits) -> Opti
         return Some(Activator::Bus);
     }
     // Every timer is asked about before one is chosen, so that one round of reading serves all.
-    let timers = inquiry.host.sorted_units().into_iter().filter(|timer| {
-        timer.id.kind() == UnitKind::Timer
-            && timer.id.manager == unit.manager
-            && timer.state.get().is_some_and(|state| state.active.is_up())
-            && inquiry.ignoring_gaps(|| runs_start_of(inquiry, &timer.id, unit))
-            && affected.is_up_afterwards(inquiry, &timer.id)
-            && can_fire_again(inquiry, &timer.id)
+    let mut timers = inquiry.active_units(unit.manager, UnitKind::Timer);
+    timers.retain(|timer| {
+        inquiry.ignoring_gaps(|| runs_start_of(inquiry, timer, unit))
+            && affected.is_up_afterwards(inquiry, timer)
+            && can_fire_again(inquiry, timer)
     });
-    timers.collect::<Vec<_>>().first().map(|timer| Activator::TimerJob(timer.id.clone()))
+    Some(Activator::TimerJob((*timers.first()?).clone()))
 }
 
 /// Returns whether the timer's service has a command line that starts the stopped unit. A script
@@ -221,14 +218,9 @@ fn runs_start_of(inquiry: &Inquiry, timer: &UnitId, unit: &UnitId) -> bool {
     let commands = services
         .filter_map(|service| inquiry.start_settings(service))
         .flat_map(|start| &start.exec_start);
-    commands.map(|exec| exec.words().map(Text::as_str).collect::<Vec<_>>().join(" ")).any(|line| {
-        // These verbs leave a stopped unit alone.
-        let is_conditional = line.contains("try-") || line.contains("condrestart");
-        JobRequest::parse_shell_line(&line).iter().any(|request| {
-            (request.verb == Verb::Start || (request.verb == Verb::Restart && !is_conditional))
-                && request.names_unit(inquiry, unit)
-        })
-    })
+    commands
+        .flat_map(|exec| JobRequest::parse_shell_line(&exec.as_shell_line()))
+        .any(|request| request.starts_stopped_unit && request.names_unit(inquiry, unit))
 }
 
 /// Returns whether the trigger can start its unit again. Only a timer can run out.

@@ -13,7 +13,7 @@ use super::edges;
 use super::scenario::Scenario;
 use super::stop::{self, StopContext, UnitStop};
 use crate::host::{Edge, UnitId};
-use crate::query::{Inquiry, progress};
+use crate::query::{Inquiry, job_queue};
 
 /// The range of time that the stops take.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,7 +84,7 @@ fn timed_stops<'t, 'h: 't>(
     let mut next = 0;
     while let Some(&TimedStop { unit, is_awaited, .. }) = stops.get(next) {
         let is_stop = true;
-        for queued in progress::jobs_ahead(inquiry, unit, is_stop) {
+        for queued in job_queue::jobs_ahead(inquiry, unit, is_stop) {
             if is_awaited && stops.iter().all(|known| known.unit != queued) {
                 let stop = stop::simulate(inquiry, queued, &context);
                 stops.push(TimedStop::new(queued, true, stop.as_ref()));

@@ -37,6 +37,9 @@ pub struct Dockerd {
 }
 
 impl Container {
+    /// How many digits of an ID the engines show, and accept in place of the whole ID.
+    pub const SHORT_ID_LENGTH: usize = 12;
+
     /// Returns whether Docker starts the container again whenever its daemon starts. After a crash
     /// of the daemon, `unless-stopped` is not enough for that.
     pub fn starts_with_dockerd(&self, has_crashed: bool) -> bool {
@@ -54,13 +57,17 @@ impl Container {
 
     /// Returns whether a command's argument stands for the container, as its name or its ID.
     pub fn is_called(&self, word: &str) -> bool {
-        const SHORT_ID_LENGTH: usize = 12;
         self.name.as_str() == word
-            || (word.len() >= SHORT_ID_LENGTH && self.id.as_str().starts_with(word))
+            || (word.len() >= Self::SHORT_ID_LENGTH && self.id.as_str().starts_with(word))
     }
 }
 
 impl Host {
+    /// Returns the processes that are Docker's daemon.
+    pub fn dockerds(&self) -> Vec<Pid> {
+        self.pids_named(|name| name.bytes().starts_with(b"dockerd"))
+    }
+
     /// Returns whether the process is the monitor of a container.
     pub fn is_oci_monitor(&self, pid: Pid) -> bool {
         self.stat(pid).is_some_and(|stat| OCI_MONITORS.contains(stat.name.bytes()))

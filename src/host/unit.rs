@@ -124,6 +124,11 @@ impl Exec {
         std::iter::once(&self.path).chain(self.args.iter().skip(1))
     }
 
+    /// Returns the words joined by spaces, which also spells out the script of an `sh -c`.
+    pub fn as_shell_line(&self) -> String {
+        self.words().map(Text::as_str).collect::<Vec<_>>().join(" ")
+    }
+
     /// Returns the command that is left once wrappers such as `nohup` and `env` are taken off.
     pub fn behind_wrappers(&self) -> Self {
         let words: Vec<&[u8]> = self.words().map(Text::bytes).collect();

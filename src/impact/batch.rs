@@ -38,7 +38,7 @@ impl BatchForecast {
         let mut selected = selection.resolve(inquiry);
         let mut forecasts: Vec<Forecast> =
             selected.units.iter().map(|unit| Forecast::for_job(inquiry, unit, action)).collect();
-        forecasts.retain(|forecast| selected.keep_or_skip(inquiry.host, forecast));
+        forecasts.retain(|forecast| selected.keep_or_skip(inquiry, forecast));
         Self::combine(inquiry, action, forecasts, selected, &WhatIf::default())
     }
 

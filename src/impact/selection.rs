@@ -19,7 +19,11 @@ pub enum UnitSelection {
     /// The units that the operator named.
     Named(Vec<UnitId>),
     /// Every service of this manager that runs code which has been replaced on disk.
-    Stale(Manager),
+    Stale {
+        manager: Manager,
+        /// The names and patterns of `--except`, whose units must keep running as they are.
+        exceptions: Vec<String>,
+    },
 }
 
 impl UnitSelection {
@@ -27,7 +31,7 @@ impl UnitSelection {
     pub fn first_named(&self) -> Option<&UnitId> {
         match self {
             Self::Named(units) => units.first(),
-            Self::Stale(_) => None,
+            Self::Stale { .. } => None,
         }
     }
 
@@ -37,7 +41,7 @@ impl UnitSelection {
             Self::Named(units) => {
                 SelectedUnits { units: units.clone(), ..SelectedUnits::default() }
             }
-            Self::Stale(manager) => SelectedUnits::find_stale(inquiry, *manager),
+            Self::Stale { manager, exceptions } => SelectedUnits::find_stale(inquiry, *manager, exceptions),
         }
     }
 }
@@ -67,17 +71,19 @@ pub struct SelectedUnits {
     pub findings: Vec<Finding>,
     /// The `stale-executable` finding of each unit that `--stale` has chosen and not yet skipped.
     chosen_as_stale: Vec<Finding>,
+    /// The names and patterns of `--except`.
+    exceptions: Vec<String>,
 }
 
 impl SelectedUnits {
     /// Finds the manager's units that run old code, and chooses those that a restart would cure. It
     /// looks at services, and at the scopes into which unitscope has moved processes.
-    fn find_stale(inquiry: &Inquiry, manager: Manager) -> Self {
+    fn find_stale(inquiry: &Inquiry, manager: Manager, exceptions: &[String]) -> Self {
         // The result is unused. Asking for the manager has its units listed, or marks the answer as
         // incomplete if they cannot be.
         inquiry.manager(manager);
 
-        let mut selected = Self::default();
+        let mut selected = Self { exceptions: exceptions.to_vec(), ..Self::default() };
         for unit in inquiry.host.sorted_units() {
             if unit.id.manager == manager
                 && !unit.members.is_empty()
@@ -100,6 +106,11 @@ impl SelectedUnits {
         let Some(finding) = stale_executable::finding(inquiry, unit, &stale.replaceable) else {
             return;
         };
+        // The operator knows that this unit keeps its old code, so that needs no warning.
+        if stale::is_excepted(inquiry, unit, &self.exceptions) {
+            self.skipped.push(SkippedUnit::new(unit, "named by --except"));
+            return;
+        }
         let Some(reason) = stale::reason_to_skip(inquiry, unit, &finding) else {
             self.units.push(unit.clone());
             self.chosen_as_stale.push(finding);
@@ -115,10 +126,11 @@ impl SelectedUnits {
     }
 
     /// Skips the forecast's unit if `--stale` chose it, and the simulated restart would be refused
-    /// or would take down an essential service. Returns whether the unit is kept.
-    pub fn keep_or_skip(&mut self, host: &Host, forecast: &Forecast) -> bool {
-        match stale::objection_in_forecast(forecast) {
-            Some(reason) => !self.try_skip(host, &forecast.named.unit, reason),
+    /// or would take down an essential service or a unit of `--except`. Returns whether the unit is
+    /// kept.
+    pub fn keep_or_skip(&mut self, inquiry: &Inquiry, forecast: &Forecast) -> bool {
+        match stale::objection_in_forecast(inquiry, forecast, &self.exceptions) {
+            Some(reason) => !self.try_skip(inquiry.host, &forecast.named.unit, reason),
             None => true,
         }
     }

@@ -11,7 +11,7 @@ use super::old_code::EssentialService;
 use super::wording::job::refusal_sentence;
 use crate::host::{Edge, UnitFiles, UnitId, UnitKind};
 use crate::output::finding::Finding;
-use crate::query::Inquiry;
+use crate::query::{Inquiry, requests};
 
 /// Returns a reason that is known without simulating the restart, or `None` if there is none.
 /// `finding` is the unit's `stale-executable` finding, which lists the processes with old code.
@@ -38,13 +38,36 @@ pub(super) fn reason_to_skip(
 }
 
 /// Returns a reason that only the simulated restart shows: systemd would refuse the job, or the job
-/// would take an essential service along.
-pub(super) fn objection_in_forecast(forecast: &Forecast) -> Option<String> {
-    refusal_sentence(&forecast.named, &forecast.named.unit).or_else(|| {
-        forecast.effects.other_units().find_map(|affected| {
-            let harm = restart_harm(EssentialService::from_unit(&affected.unit)?);
-            Some(format!("it takes {} along, and {harm}", affected.unit))
-        })
+/// would take along an essential service or a unit that `exceptions` covers.
+pub(super) fn objection_in_forecast(
+    inquiry: &Inquiry,
+    forecast: &Forecast,
+    exceptions: &[String],
+) -> Option<String> {
+    if let Some(refusal) = refusal_sentence(&forecast.named, &forecast.named.unit) {
+        return Some(refusal);
+    }
+    let effects = &forecast.effects;
+    for unit in effects.other_units().map(|affected| &affected.unit) {
+        if let Some(service) = EssentialService::from_unit(unit) {
+            return Some(format!("it takes {unit} along, and {}", restart_harm(service)));
+        }
+        if is_excepted(inquiry, unit, exceptions) {
+            return Some(format!("it takes {unit} along, which --except names"));
+        }
+    }
+    let mut at_risk = effects.other_units_at_risk().map(|at_risk| &at_risk.unit);
+    let unit = at_risk.find(|unit| is_excepted(inquiry, unit, exceptions))?;
+    Some(format!("it may take {unit} along, which --except names"))
+}
+
+/// Returns whether a name or a pattern of `--except` covers the unit. `postgresql` and the
+/// template's own name also cover an instance such as `postgresql@15-main.service`.
+pub(super) fn is_excepted(inquiry: &Inquiry, unit: &UnitId, exceptions: &[String]) -> bool {
+    let template_prefix = unit.name().split_once('@').map(|(prefix, _)| prefix);
+    exceptions.iter().any(|typed| {
+        requests::refers_to(inquiry, typed, unit)
+            || template_prefix == Some(typed.trim_end_matches(".service").trim_end_matches('@'))
     })
 }
 

@@ -1,8 +1,12 @@
 //! What the terminal can show, and how a command prints a document to a terminal or a pipe.
 
 use std::borrow::Cow;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
+
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
+use anstyle::{AnsiColor, Style};
 
 use super::doc::{Line, Tone};
 
@@ -14,7 +18,7 @@ const WRITE_BUFFER_BYTES: usize = 64 << 10;
 /// What the terminal can show, according to the environment variables.
 #[derive(Clone, Copy, Debug)]
 pub struct TerminalCapabilities {
-    /// Whether the terminal shows colours, and `NO_COLOR` does not forbid them.
+    /// Whether to use colour. anstream decides, unless `--color` has.
     pub has_colour: bool,
     /// Whether the terminal shows symbols outside ASCII.
     pub has_unicode: bool,
@@ -23,23 +27,19 @@ pub struct TerminalCapabilities {
 }
 
 impl TerminalCapabilities {
-    /// Reads the capabilities from `TERM`, `NO_COLOR` and the locale.
-    pub fn detect() -> Self {
+    /// Returns the capabilities for what is written to `output`.
+    pub fn detect(output: &impl RawStream) -> Self {
         let term = non_empty_variable("TERM").unwrap_or_default();
         let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
             .into_iter()
             .find_map(non_empty_variable)
             .unwrap_or_default()
             .to_lowercase();
-        let is_dumb = term == "dumb";
         Self {
-            // Terminals such as vt100 and vt220 are monochrome.
-            has_colour: !is_dumb
-                && non_empty_variable("NO_COLOR").is_none()
-                && !term.starts_with("vt"),
+            has_colour: AutoStream::choice(output) != ColorChoice::Never,
             // The fonts of the Linux console lack most symbols.
             has_unicode: (locale.contains("utf-8") || locale.contains("utf8")) && term != "linux",
-            can_move_cursor: !is_dumb,
+            can_move_cursor: term != "dumb",
         }
     }
 }
@@ -68,11 +68,10 @@ pub fn ascii_for(character: char) -> char {
 
 /// Prints a document to standard output or standard error.
 ///
-/// Only a terminal gets colour and wrapping. In a pipe, each line stays whole. A verbatim line is a
+/// Only a terminal gets wrapping. In a pipe, each line stays whole. A verbatim line is a
 /// command to be pasted, so it is never wrapped and none of its characters is replaced.
-pub fn print(doc: &[Line], output: impl Write + AsFd + IsTerminal) -> io::Result<()> {
-    let mut capabilities = TerminalCapabilities::detect();
-    capabilities.has_colour &= output.is_terminal();
+pub fn print(doc: &[Line], output: impl RawStream + AsFd) -> io::Result<()> {
+    let capabilities = TerminalCapabilities::detect(&output);
     let width = rustix::termios::tcgetwinsize(&output)
         .ok()
         .map(|size| usize::from(size.ws_col))
@@ -103,23 +102,24 @@ fn write_line(
         } else {
             text.chars().map(ascii_for).collect()
         };
-        match sgr_parameters(*tone) {
-            Some(style) if capabilities.has_colour => write!(output, "\x1b[{style}m{text}\x1b[0m")?,
-            _ => output.write_all(text.as_bytes())?,
+        if capabilities.has_colour {
+            let style = style(*tone);
+            write!(output, "{style}{text}{style:#}")?;
+        } else {
+            output.write_all(text.as_bytes())?;
         }
     }
     output.write_all(b"\n")
 }
 
-/// Returns the parameters of the ANSI escape sequence that shows a tone, or `None` for plain text.
-fn sgr_parameters(tone: Tone) -> Option<&'static str> {
+fn style(tone: Tone) -> Style {
     match tone {
-        Tone::Plain => None,
-        Tone::Strong => Some("1"),  // bold
-        Tone::Dim => Some("2"),     // faint
-        Tone::Bad => Some("1;31"),  // bold red
-        Tone::Warn => Some("33"),   // yellow
-        Tone::Good => Some("32"),   // green
-        Tone::Accent => Some("36"), // cyan
+        Tone::Plain => Style::new(),
+        Tone::Strong => Style::new().bold(),
+        Tone::Dim => Style::new().dimmed(),
+        Tone::Bad => AnsiColor::Red.on_default().bold(),
+        Tone::Warn => AnsiColor::Yellow.on_default(),
+        Tone::Good => AnsiColor::Green.on_default(),
+        Tone::Accent => AnsiColor::Cyan.on_default(),
     }
 }

@@ -27,9 +27,16 @@ pub fn processes(inquiry: &Inquiry, container: &Container) -> Vec<Pid> {
     inquiry.subtree(container.monitor, |_| true)
 }
 
-/// Returns whether any of the commands calls a program such as `docker` or `podman`.
-pub fn calls_client(commands: &[Exec]) -> bool {
-    commands.iter().any(|exec| !client_commands(&line_of(exec)).is_empty())
+/// Returns whether the service's main process, or any of these commands of its stop, is a program
+/// such as `docker` or `podman`.
+pub fn uses_client(inquiry: &Inquiry, unit: &UnitId, stop_commands: &[Exec]) -> bool {
+    is_main_a_client(inquiry, unit)
+        || stop_commands.iter().any(|exec| !client_commands(&exec.as_shell_line()).is_empty())
+}
+
+fn is_main_a_client(inquiry: &Inquiry, unit: &UnitId) -> bool {
+    let main = inquiry.run(unit).and_then(|run| inquiry.host.stat(run.main?));
+    main.is_some_and(|main| CONTAINER_CLIENTS.contains(main.name.bytes()))
 }
 
 /// Returns what these commands of the unit's stop do to the container.
@@ -40,7 +47,7 @@ pub fn reach_of_stop(
     container: &Container,
 ) -> CommandReach {
     let reaches = commands.iter().map(|exec| {
-        let line = line_of(exec);
+        let line = exec.as_shell_line();
         let mut stops = client_commands(&line);
         stops.retain(|words| has_verb(words, &STOP_VERBS) && is_for_engine(words, container));
         if stops.iter().any(|words| names(inquiry, unit, words, container)) {
@@ -60,10 +67,8 @@ pub fn reach_of_stop(
 /// Returns whether the service's main process is the container's monitor, or a client that has
 /// started the container and passes its own signals on.
 pub fn is_attached_to(inquiry: &Inquiry, unit: &UnitId, container: &Container) -> bool {
-    let main = inquiry.run(unit).and_then(|run| inquiry.host.stat(run.main?));
     is_monitored_by(inquiry, unit, container)
-        || (main.is_some_and(|main| CONTAINER_CLIENTS.contains(main.name.bytes()))
-            && is_started_by(inquiry, unit, container))
+        || (is_main_a_client(inquiry, unit) && is_started_by(inquiry, unit, container))
 }
 
 /// Returns the running service whose start runs the container.
@@ -71,14 +76,10 @@ pub fn owner<'h>(inquiry: &Inquiry<'h>, container: &Container) -> Option<&'h Uni
     if let Some((unit, _)) = inquiry.unit_with_main_or_control(container.monitor) {
         return Some(unit);
     }
-    let services = inquiry.host.sorted_units().into_iter().filter(|unit| {
-        unit.id.kind() == UnitKind::Service
-            && unit.id.manager == Manager::System
-            && unit.state.get().is_some_and(|state| state.active.is_up())
-    });
+    let mut services = inquiry.active_units(Manager::System, UnitKind::Service);
     // Every service is asked about before one is chosen, so that one round of reading serves all.
-    let owners = services.map(|unit| &unit.id).filter(|it| is_started_by(inquiry, it, container));
-    owners.collect::<Vec<_>>().first().copied()
+    services.retain(|service| is_started_by(inquiry, service, container));
+    services.first().copied()
 }
 
 fn is_monitored_by(inquiry: &Inquiry, unit: &UnitId, container: &Container) -> bool {
@@ -87,17 +88,13 @@ fn is_monitored_by(inquiry: &Inquiry, unit: &UnitId, container: &Container) -> b
 
 fn is_started_by(inquiry: &Inquiry, unit: &UnitId, container: &Container) -> bool {
     let commands = inquiry.start_settings(unit).into_iter().flat_map(|start| &start.exec_start);
-    commands.map(line_of).any(|line| {
+    commands.map(Exec::as_shell_line).any(|line| {
         client_commands(&line).iter().any(|words| {
             has_verb(words, &START_VERBS)
                 && is_for_engine(words, container)
                 && names(inquiry, unit, words, container)
         })
     })
-}
-
-fn line_of(exec: &Exec) -> String {
-    exec.words().map(Text::as_str).collect::<Vec<_>>().join(" ")
 }
 
 /// Returns the commands in a line of shell that call a container engine's client.

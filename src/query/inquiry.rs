@@ -17,6 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::gap::{self, Gap, GapReason, GapSubject, Unread};
 use super::gap_log::{FirstGaps, GapLog, GapPolicy};
 use super::holders::Holders;
+use super::job_queue::JobQueue;
 use super::roles::{MainAndControlIndex, ProcessTree};
 use crate::host::{Fact, Host, Manager, Need, ReadError, UnitId};
 
@@ -42,8 +43,8 @@ pub(super) struct Caches<'h> {
     pub main_and_control: Cache<Manager, MainAndControlIndex<'h>>,
     /// For each manager, the timers, paths and sockets by the unit that they start.
     pub triggers: Cache<Manager, FxHashMap<&'h UnitId, Vec<&'h UnitId>>>,
-    /// The units of each manager that have a job.
-    pub units_with_jobs: Cache<Manager, Vec<&'h UnitId>>,
+    /// The jobs of each manager, and which of them wait for which.
+    pub job_queues: Cache<Manager, JobQueue<'h>>,
     /// Whether each manager has any failed unit.
     pub has_failed_units: Cache<Manager, bool>,
     /// The processes of each unit, with their roles.

@@ -1,18 +1,13 @@
 //! The progress of a start or stop that is under way or queued: how far it has got, what holds it
 //! up, and who is waiting for it.
-//!
-//! systemd does not say which jobs a job waits for, so that is worked out from After= here. A job
-//! is *ahead* of those that have to wait for it, and they are *behind* it.
 
-use std::rc::Rc;
 use std::time::Duration;
 
 use super::inquiry::Inquiry;
+use super::job_queue::{JobQueue, jobs_behind, queued_job};
 use super::requests;
 use super::roles::Role;
-use crate::host::{
-    ActiveState, Edge, JobType, KillMode, Manager, Pid, QueuedJob, SubState, UnitId, UnitKind,
-};
+use crate::host::{ActiveState, JobType, KillMode, Pid, SubState, UnitId, UnitKind};
 
 /// The time beyond which a job is slow enough to be reported.
 pub const LONG_WAIT: Duration = Duration::from_secs(5);
@@ -104,12 +99,16 @@ pub fn job_progress(inquiry: &Inquiry, unit: &UnitId) -> Option<JobProgress> {
     let state = inquiry.state(unit)?;
     let job = queued_job(inquiry, unit);
     let elapsed = time_in_transition(inquiry, unit);
-    let directly_ahead = awaited_jobs(inquiry, unit);
     if job.is_none() && elapsed.is_none() {
         return None;
     }
 
-    let all_ahead = reachable(unit, |waiting| awaited_jobs(inquiry, waiting));
+    let (directly_ahead, all_ahead) = if job.is_some_and(|job| !job.is_running) {
+        let queue = JobQueue::for_manager(inquiry, unit.manager);
+        (queue.directly_ahead(unit), queue.all_ahead(unit))
+    } else {
+        (Vec::new(), Vec::new())
+    };
     let stop = stop_under_way(inquiry, unit);
     let (waited, held_by) = if let Some(elapsed) = elapsed {
         (elapsed, awaited_processes(inquiry, unit, stop))
@@ -170,7 +169,7 @@ pub fn stop_under_way(inquiry: &Inquiry, unit: &UnitId) -> Option<StopUnderWay> 
 }
 
 /// Returns for how long the unit has been starting, stopping or reloading, if it is doing so.
-fn time_in_transition(inquiry: &Inquiry, unit: &UnitId) -> Option<Duration> {
+pub fn time_in_transition(inquiry: &Inquiry, unit: &UnitId) -> Option<Duration> {
     let state = inquiry.state(unit)?;
     // Only units with processes count. A device is `activating` for as long as it is tentative.
     if !unit.kind().has_kill_mode() {
@@ -214,94 +213,6 @@ fn awaited_processes(inquiry: &Inquiry, unit: &UnitId, stop: Option<StopUnderWay
         return inquiry.cgroup_members(unit);
     }
     main_and_control.into_iter().map(|(pid, _)| pid).collect()
-}
-
-/// Returns the manager's units that have a job, sorted.
-fn units_with_jobs<'h>(inquiry: &Inquiry<'h>, manager: Manager) -> Rc<Vec<&'h UnitId>> {
-    inquiry.cached(&inquiry.caches.units_with_jobs, &manager, || {
-        let mut units: Vec<&UnitId> = (inquiry.host.units.values())
-            .filter(|unit| unit.id.manager == manager)
-            .filter(|unit| unit.state.get().is_some_and(|state| state.has_job))
-            .map(|unit| &unit.id)
-            .collect();
-        units.sort_unstable();
-        units
-    })
-}
-
-fn queued_job<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Option<&'h QueuedJob> {
-    if inquiry.state(unit)?.has_job { inquiry.job(unit)?.as_ref() } else { None }
-}
-
-fn is_ordered_after(inquiry: &Inquiry, later: &UnitId, earlier: &UnitId) -> bool {
-    inquiry.dependencies(later).is_some_and(|dependencies| dependencies.has(Edge::After, earlier))
-}
-
-/// Returns the units whose queued jobs a job on `unit` would have to wait for directly. `is_stop`
-/// says whether that job is a stop or a start. This mirrors systemd's `job_compare`.
-pub fn jobs_ahead<'h>(inquiry: &Inquiry<'h>, unit: &UnitId, is_stop: bool) -> Vec<&'h UnitId> {
-    let mut ahead = Vec::new();
-    for queued in units_with_jobs(inquiry, unit.manager).iter().copied() {
-        // Units stop in the reverse of their order, so any job waits for the stop of a later unit.
-        // Only a start also waits for the job of an earlier unit.
-        if queued != unit
-            && let Some(job) = queued_job(inquiry, queued)
-            && ((job.kind.stops_unit() && is_ordered_after(inquiry, queued, unit))
-                || (!is_stop && is_ordered_after(inquiry, unit, queued)))
-        {
-            ahead.push(queued);
-        }
-    }
-    ahead
-}
-
-/// Returns the units whose jobs this unit's own queued job is waiting for directly.
-fn awaited_jobs<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
-    match queued_job(inquiry, unit) {
-        Some(job) if !job.is_running => jobs_ahead(inquiry, unit, job.kind.stops_unit()),
-        _ => Vec::new(),
-    }
-}
-
-/// Returns the units that can be reached from `start` through `neighbours`, nearest first.
-fn reachable<'h>(
-    start: &UnitId,
-    neighbours: impl Fn(&UnitId) -> Vec<&'h UnitId>,
-) -> Vec<&'h UnitId> {
-    let mut reached = neighbours(start);
-    let mut next = 0;
-    while let Some(unit) = reached.get(next).copied() {
-        for neighbour in neighbours(unit) {
-            if neighbour != start && !reached.contains(&neighbour) {
-                reached.push(neighbour);
-            }
-        }
-        next += 1;
-    }
-    reached
-}
-
-/// Returns the units whose jobs a new start of this unit would wait for, directly or in turn.
-pub fn all_jobs_ahead_of_start<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
-    reachable(unit, |waiting| {
-        if waiting == unit {
-            jobs_ahead(inquiry, unit, false)
-        } else {
-            awaited_jobs(inquiry, waiting)
-        }
-    })
-}
-
-/// Returns the units whose jobs cannot run until this unit's job has ended, directly or in turn.
-pub fn jobs_behind<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> Vec<&'h UnitId> {
-    let queue: Vec<(&UnitId, Vec<&UnitId>)> = units_with_jobs(inquiry, unit.manager)
-        .iter()
-        .map(|queued| (*queued, awaited_jobs(inquiry, queued)))
-        .collect();
-    reachable(unit, |ahead| {
-        let behind = queue.iter().filter(|(_, awaited)| awaited.contains(&ahead));
-        behind.map(|(queued, _)| *queued).collect()
-    })
 }
 
 /// Returns the processes, such as a `systemctl restart`, that are blocked on this unit's job or on

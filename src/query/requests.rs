@@ -21,6 +21,10 @@ const OPTIONS_WITH_VALUE: &[&str] = &[
 const OPTIONS_WITHOUT_LOCAL_EFFECT: &[&str] =
     &["-H", "--host", "-M", "--machine", "--root", "--dry-run", "--help"];
 
+/// The verbs of a restart that also start a unit which is down.
+const UNCONDITIONAL_RESTARTS: &[&str] =
+    &["restart", "reload-or-restart", "RestartUnit", "ReloadOrRestartUnit"];
+
 /// What a command asks systemd to do to a unit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
@@ -74,6 +78,8 @@ pub struct JobRequest {
     pub is_for_user_manager: bool,
     /// Whether the command waits for its job to finish.
     pub is_blocking: bool,
+    /// Whether the command starts a unit that is down, as `restart` does and `try-restart` does not.
+    pub starts_stopped_unit: bool,
 }
 
 impl JobRequest {
@@ -108,9 +114,11 @@ impl JobRequest {
         } else {
             None
         };
+        let parsed_verb = Verb::parse(verb, has_option(args, "--now"))?;
         Some(Self {
             verb_for_unnamed,
-            verb: Verb::parse(verb, has_option(args, "--now"))?,
+            verb: parsed_verb,
+            starts_stopped_unit: parsed_verb == Verb::Start || UNCONDITIONAL_RESTARTS.contains(&verb),
             names: names.into_iter().map(String::from).collect(),
             is_for_user_manager: has_option(args, "--user") || has_option(args, "--user-manager"),
             // A D-Bus call returns once the job is queued, and `kill` makes no job.
@@ -160,7 +168,7 @@ fn operands<'a>(args: &[&'a str]) -> Vec<&'a str> {
 }
 
 /// Returns whether a typed name or pattern stands for the unit.
-fn refers_to(inquiry: &Inquiry, typed: &str, unit: &UnitId) -> bool {
+pub fn refers_to(inquiry: &Inquiry, typed: &str, unit: &UnitId) -> bool {
     if is_pattern(typed) {
         return glob::Pattern::new(typed).is_ok_and(|pattern| {
             pattern.matches(unit.name()) || pattern.matches(unit.short_name())
@@ -244,6 +252,19 @@ mod tests {
                 .map(|request| (request.verb, request.names))
                 .collect();
             assert_eq!(requests, [(verb, vec!["agent".to_owned()])], "{line}");
+        }
+    }
+
+    #[test]
+    fn only_the_verb_makes_a_restart_conditional() {
+        for (line, starts_stopped_unit) in [
+            ("systemctl restart registry-cache", true),
+            ("systemctl try-restart cache", false),
+            ("systemctl reload-or-try-restart cache", false),
+            ("service cache condrestart", false),
+        ] {
+            let request = &JobRequest::parse_shell_line(line)[0];
+            assert_eq!(request.starts_stopped_unit, starts_stopped_unit, "{line}");
         }
     }
 

@@ -35,6 +35,17 @@ impl<'h> Inquiry<'h> {
         }
     }
 
+    /// Returns the manager's active units of one kind, sorted.
+    pub fn active_units(&self, manager: Manager, kind: UnitKind) -> Vec<&'h UnitId> {
+        let mut units: Vec<&UnitId> = (self.host.units.values())
+            .filter(|unit| unit.id.manager == manager && unit.id.kind() == kind)
+            .filter(|unit| self.listed_state(unit).is_some_and(|state| state.active.is_up()))
+            .map(|unit| &unit.id)
+            .collect();
+        units.sort_unstable();
+        units
+    }
+
     /// Returns whether the unit has been started and has not yet fully stopped. An unknown state
     /// gives `false`.
     pub fn is_running(&self, unit: &UnitId) -> bool {

@@ -87,7 +87,7 @@ async fn event_loop(
     terminal_input::spawn_reader(send_input)?;
     terminal_input::spawn_hangup_watcher(send.clone())?;
 
-    let capabilities = TerminalCapabilities::detect();
+    let capabilities = TerminalCapabilities::detect(&io::stdout());
     let mut sent_focus = None;
     let mut is_quitting = false;
     loop {

@@ -16,8 +16,6 @@ use crate::host::{Container, Dockerd, Host, Pid};
 use crate::text::Text;
 
 const FILE_LIMIT: u64 = 4 << 20;
-/// How much of an ID stands in for a name that is not known, as in `docker ps`.
-const SHORT_ID_LENGTH: usize = 12;
 
 /// The processes from which the containers are found.
 #[derive(Clone, Hash)]
@@ -37,7 +35,7 @@ impl EngineProcesses {
             let init = children.min_by_key(|pid| host.stat(*pid).map(|stat| stat.start_time))?;
             Some((monitor, init, is_roots(&monitor)))
         });
-        let mut dockerds = host.pids_named(|name| name.bytes().starts_with(b"dockerd"));
+        let mut dockerds = host.dockerds();
         dockerds.retain(is_roots);
         Self { monitors: monitors.collect(), dockerds }
     }
@@ -103,7 +101,7 @@ fn identify(arguments: &[String]) -> Option<Container> {
             ("docker", last_parts.find(is_docker_id)?)
         }
     };
-    let unnamed = if is_docker_id(&id) { &id[..SHORT_ID_LENGTH] } else { id };
+    let unnamed = if is_docker_id(&id) { &id[..Container::SHORT_ID_LENGTH] } else { id };
     let name = option("-n").filter(|_| client == "podman").unwrap_or(unnamed);
     Some(Container {
         id: id.into(),

@@ -6,8 +6,7 @@ use crate::forecast::affected::AffectedUnit;
 use crate::forecast::direct_effects::{
     DirectEffect, FatalEffect, HarmlessEffect, PossiblyFatalEffect,
 };
-use crate::host::known_programs::CONTAINER_CLIENTS;
-use crate::host::{Container, Dockerd, Exec, Pid, UnitId, UnitKind};
+use crate::host::{Container, Dockerd, Exec, UnitId, UnitKind};
 use crate::query::containers::{self, CommandReach};
 
 /// A stopping service that has to do with containers.
@@ -24,10 +23,8 @@ impl Propagation<'_, '_> {
         let inquiry = self.inquiry;
         let stopping = self.affected.stopping(self.scenario);
         let units: Vec<ContainerUnit> = stopping.filter_map(|it| self.container_unit(it)).collect();
-        let is_dockerd = |pid: &Pid| {
-            inquiry.host.stat(*pid).is_some_and(|stat| stat.name.bytes().starts_with(b"dockerd"))
-        };
-        if units.is_empty() && !self.affected.dead.iter().any(is_dockerd) {
+        let dockerds = inquiry.host.dockerds();
+        if units.is_empty() && !dockerds.iter().any(|pid| self.affected.dead.contains(pid)) {
             return false;
         }
 
@@ -60,10 +57,11 @@ impl Propagation<'_, '_> {
         let settings = inquiry.stop_settings(unit)?;
         let exec_stop = settings.exec_stop.iter().filter(|_| !entry.has_failed);
         let commands: Vec<Exec> = exec_stop.chain(&settings.exec_stop_post).cloned().collect();
-        let main = inquiry.run(unit)?.main.and_then(|main| inquiry.host.stat(main));
-        let is_relevant = containers::calls_client(&commands)
-            || main.is_some_and(|main| CONTAINER_CLIENTS.contains(main.name.bytes()));
-        is_relevant.then(|| ContainerUnit { unit: unit.clone(), commands })
+        if containers::uses_client(inquiry, unit, &commands) {
+            Some(ContainerUnit { unit: unit.clone(), commands })
+        } else {
+            None
+        }
     }
 
     fn effect_of_unit(

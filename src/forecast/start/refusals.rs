@@ -8,7 +8,7 @@ use super::context::StartContext;
 use super::problems::{StartDoubt, StartObstacle, StartProblem};
 use crate::host::{Behaviour, Edge, Pid, UnitId, UnitKind};
 use crate::query::progress::{self, LONG_WAIT, StopUnderWay, TimeLeft};
-use crate::query::{Inquiry, units};
+use crate::query::{Inquiry, job_queue, units};
 
 /// A bound on the nesting of slices, deeper than any real tree.
 const SLICE_DEPTH_LIMIT: usize = 64;
@@ -39,7 +39,7 @@ pub(super) fn job_timeout(context: &StartContext) -> Option<StartProblem> {
 /// Returns a doubt if the start has to wait for another unit's job that seems to be stuck.
 pub(super) fn stuck_job_ahead(context: &StartContext) -> Option<StartProblem> {
     let StartContext { inquiry, unit, after, .. } = *context;
-    let stuck = progress::all_jobs_ahead_of_start(inquiry, unit)
+    let stuck = job_queue::all_jobs_ahead_of_start(inquiry, unit)
         .into_iter()
         .find(|ahead| !(after.stops)(ahead) && has_stuck_job(inquiry, ahead))?;
     Some(StartDoubt::BehindJob(stuck.clone()).into())
@@ -48,12 +48,11 @@ pub(super) fn stuck_job_ahead(context: &StartContext) -> Option<StartProblem> {
 /// Returns whether the unit's job has been running for long and has no known end. A stop with a
 /// timeout always ends.
 fn has_stuck_job(inquiry: &Inquiry, unit: &UnitId) -> bool {
-    progress::job_progress(inquiry, unit).is_some_and(|progress| {
-        let has_deadline =
-            matches!(progress.stop, Some(StopUnderWay { time_left: TimeLeft::Remaining(_), .. }));
-        // A job without a sub-state is not running, and only waits for other jobs.
-        progress.sub_state.is_some() && progress.waited >= LONG_WAIT && !has_deadline
-    })
+    progress::time_in_transition(inquiry, unit).is_some_and(|elapsed| elapsed >= LONG_WAIT)
+        && !matches!(
+            progress::stop_under_way(inquiry, unit),
+            Some(StopUnderWay { time_left: TimeLeft::Remaining(_), .. })
+        )
 }
 
 /// Checks the unit that a socket, timer or path unit starts. It must be loaded, and a socket's

@@ -108,14 +108,11 @@ pub(super) fn port_of_failed_socket(context: &StartContext) -> Option<StartProbl
     if ports.is_empty() || inquiry.history(unit)?.result != Some(ServiceResult::Resources) {
         return None;
     }
-    let sockets = inquiry.host.sorted_units().into_iter().filter(|other| {
-        other.id.kind() == UnitKind::Socket
-            && other.state.get().is_some_and(|state| state.active.is_up())
-            && !(after.stops)(&other.id)
-    });
     // Every socket is asked about before one is chosen, so that one round of reading serves all.
-    let sockets: Vec<_> =
-        sockets.filter_map(|it| Some((&it.id, inquiry.trigger(&it.id)?))).collect();
+    let sockets: Vec<_> = (inquiry.active_units(unit.manager, UnitKind::Socket).into_iter())
+        .filter(|socket| !(after.stops)(socket))
+        .filter_map(|socket| Some((socket, inquiry.trigger(socket)?)))
+        .collect();
     let obstacle = ports.iter().find_map(|port| {
         if let Some((socket, _)) = sockets.iter().find(|(_, other)| other.ports.contains(port)) {
             return Some(StartObstacle::PortOfSocket(*port, (*socket).clone()));

@@ -11,7 +11,8 @@ use crate::host::{Pid, StopSettings, UnitId, UnitKind};
 use crate::impact::wording::progress as wording;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{as_root, journalctl, unitscope, unitscope_for_unit};
-use crate::query::progress::{JobProgress, LONG_WAIT, Wait, jobs_behind};
+use crate::query::job_queue::jobs_behind;
+use crate::query::progress::{JobProgress, LONG_WAIT, Wait};
 use crate::query::{Inquiry, orphans};
 use crate::text::words;
 

@@ -68,11 +68,8 @@ fn accepts_logins(inquiry: &Inquiry, pid: Pid) -> bool {
 
 /// Returns whether systemd listens on a port for an SSH server.
 fn has_ssh_socket(inquiry: &Inquiry) -> bool {
-    inquiry.host.units.values().any(|unit| {
-        unit.id.kind() == UnitKind::Socket
-            && unit.id.manager == Manager::System
-            && ["ssh", "dropbear"].iter().any(|prefix| unit.id.name().starts_with(prefix))
-            && unit.state.get().is_some_and(|state| state.active.is_up())
-            && inquiry.trigger(&unit.id).is_some_and(|socket| !socket.ports.is_empty())
+    inquiry.active_units(Manager::System, UnitKind::Socket).into_iter().any(|unit| {
+        ["ssh", "dropbear"].iter().any(|prefix| unit.name().starts_with(prefix))
+            && inquiry.trigger(unit).is_some_and(|socket| !socket.ports.is_empty())
     })
 }

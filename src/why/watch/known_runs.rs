@@ -12,12 +12,11 @@ use rustc_hash::FxHashSet;
 use super::known_process::{self, KnownProcess};
 use crate::collect::liveness::is_pid_taken;
 use crate::collect::{Collector, read_clock};
-use crate::host::known_programs::CONTAINER_CLIENTS;
 use crate::host::{
     ActiveState, Change, Host, KillMode, Pid, ProcessId, StopSettings, SubState, UnitId, UnitKind,
 };
-use crate::query::Inquiry;
-use crate::text::{Text, file_name};
+use crate::query::{Inquiry, containers};
+use crate::text::Text;
 
 /// A process that is younger than this is due to be read again at every poll, because a daemon
 /// changes its directory and opens its ports early on.
@@ -319,7 +318,7 @@ fn sample_unit(inquiry: &Inquiry, unit: &UnitId, known: Option<&KnownRun>) -> Op
         is_long_running_service: unit.kind() == UnitKind::Service
             && inquiry.stop_settings(unit).is_some_and(StopSettings::is_daemon),
         kills_whole_cgroup: run.kill_mode.is_none_or(KillMode::kills_whole_cgroup),
-        runs_container_client: runs_container_client(inquiry, unit, run.main),
+        runs_container_client: runs_container_client(inquiry, unit),
         processes,
         left_out,
     });
@@ -329,12 +328,7 @@ fn sample_unit(inquiry: &Inquiry, unit: &UnitId, known: Option<&KnownRun>) -> Op
     Some(sample)
 }
 
-fn runs_container_client(inquiry: &Inquiry, unit: &UnitId, main: Option<Pid>) -> bool {
-    let main = main.and_then(|pid| inquiry.host.stat(pid));
+fn runs_container_client(inquiry: &Inquiry, unit: &UnitId) -> bool {
     let settings = inquiry.stop_settings(unit).filter(|_| unit.kind() == UnitKind::Service);
-    let arguments = settings.into_iter().flat_map(|it| &it.exec_stop).flat_map(|exec| &exec.args);
-    // The command may be inside the script of `sh -c`.
-    let words = arguments.flat_map(|argument| argument.bytes().split(u8::is_ascii_whitespace));
-    let mut names = words.map(file_name).chain(main.map(|stat| stat.name.bytes()));
-    names.any(|name| CONTAINER_CLIENTS.contains(name))
+    containers::uses_client(inquiry, unit, settings.map_or(&[], |settings| &settings.exec_stop))
 }

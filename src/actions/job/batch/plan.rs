@@ -94,7 +94,7 @@ pub fn plan(inquiry: &Inquiry, request: &BatchRequest) -> Result<Planned<BatchPl
                 Err(refusal) if selected.try_skip(host, &unit, refusal.to_string()) => continue,
                 planned => planned?,
             };
-        if !selected.keep_or_skip(host, &job.forecast) {
+        if !selected.keep_or_skip(inquiry, &job.forecast) {
             continue;
         }
         if let Some(objection) = request.objection(&findings)
