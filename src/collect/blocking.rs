@@ -11,7 +11,8 @@ use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxBuildHasher;
@@ -116,6 +117,41 @@ where
     batch.keys.iter().map(|key| (key.clone(), results.next().flatten())).collect()
 }
 
+/// Works like [`read_each_with_state`], but shares a long list of keys among a few cores. That
+/// saves waiting and costs a little more CPU time.
+pub fn read_each_in_parallel<K, T, S>(
+    label: &'static str,
+    keys: &[K],
+    read: impl Fn(&mut S, &K) -> T + Clone + Send + Sync + 'static,
+) -> Vec<(K, Option<T>)>
+where
+    K: Clone + Hash + Send + Sync + 'static,
+    T: Send + 'static,
+    S: Default,
+{
+    const MAX_THREADS: usize = 4;
+    const MIN_KEYS_PER_THREAD: usize = 250;
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+
+    let read_part = |part: &[K]| read_each_with_state(label, part.to_vec(), read.clone());
+    let thread_count = (keys.len() / MIN_KEYS_PER_THREAD).min(MAX_THREADS).min(*CORES);
+    if thread_count < 2 {
+        return read_part(keys);
+    }
+    thread::scope(|scope| {
+        let parts = keys.chunks(keys.len().div_ceil(thread_count));
+        let threads: Vec<_> = parts
+            .map(|part| (part, thread::Builder::new().spawn_scoped(scope, || read_part(part))))
+            .collect();
+        // A host that is out of threads still gets its answer, from this thread.
+        let results = threads.into_iter().flat_map(|(part, thread)| {
+            thread.ok().and_then(|it| it.join().ok()).unwrap_or_else(|| read_part(part))
+        });
+        results.collect()
+    })
+}
+
 /// Turns the result of a read into a `Fact`, which holds either the value or why it is missing.
 pub fn into_fact<T, E: Into<ReadError>>(outcome: Option<Result<T, E>>) -> Fact<T> {
     match outcome {
@@ -131,7 +167,7 @@ struct Worker(mpsc::Sender<Box<dyn FnOnce() + Send>>);
 impl Worker {
     fn start() -> Option<Self> {
         let (sender, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
-        std::thread::Builder::new()
+        thread::Builder::new()
             .spawn(move || queue.into_iter().for_each(|work| work()))
             .ok()?;
         Some(Self(sender))

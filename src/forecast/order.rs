@@ -29,12 +29,18 @@ type JobReach<'j> = (&'j UnitId, &'j AffectedUnits);
 /// Returns the units in the order in which to apply `action` to them. Units that After= does not
 /// order stay in the order of `jobs`.
 pub fn sort_jobs(inquiry: &Inquiry, action: Action, jobs: &[JobReach]) -> Vec<OrderedJob> {
-    let leaders = group_leaders(action, jobs);
+    let positions = jobs.iter().map(|(unit, _)| *unit).zip(0..).collect();
+    let leaders = group_leaders(action, jobs, &positions);
+    let mut followers = vec![Vec::new(); jobs.len()];
+    for (job, leader) in leaders.iter().enumerate().filter(|(job, leader)| job != *leader) {
+        followers[*leader].push(job);
+    }
     let mut walk = OrderWalk {
         inquiry,
         jobs,
-        positions: jobs.iter().enumerate().map(|(position, (unit, _))| (*unit, position)).collect(),
+        positions,
         leaders: &leaders,
+        followers,
         seen: FxHashSet::default(),
         sorted: Vec::new(),
     };
@@ -64,32 +70,33 @@ pub fn sort_jobs(inquiry: &Inquiry, action: Action, jobs: &[JobReach]) -> Vec<Or
 }
 
 /// Returns, for each job, the position of the job that is requested for its group.
-fn group_leaders(action: Action, jobs: &[JobReach]) -> Vec<usize> {
+fn group_leaders(
+    action: Action,
+    jobs: &[JobReach],
+    positions: &FxHashMap<&UnitId, usize>,
+) -> Vec<usize> {
+    // For each job, the other jobs that propagate to it, in ascending order.
+    let mut sources = vec![Vec::new(); jobs.len()];
+    for (from, (_, reached)) in jobs.iter().enumerate() {
+        for affected in reached.units().iter().filter(|it| it.has_requested_job(action)) {
+            if let Some(&to) = positions.get(&affected.unit)
+                && to != from
+            {
+                sources[to].push(from);
+            }
+        }
+    }
     // A job is requested unless another job propagates to it. Of jobs that propagate to each other,
     // the first one named is requested.
-    let requested: Vec<usize> = (0..jobs.len())
-        .filter(|&job| {
-            (0..jobs.len()).all(|other| {
-                !propagates(action, jobs, other, job)
-                    || (job < other && propagates(action, jobs, job, other))
-            })
-        })
-        .collect();
+    let is_requested = |job: usize| {
+        sources[job].iter().all(|&other| job < other && sources[other].binary_search(&job).is_ok())
+    };
     (0..jobs.len())
         .map(|job| {
-            if requested.contains(&job) {
-                return job;
-            }
-            let leader = requested.iter().find(|leader| propagates(action, jobs, **leader, job));
-            leader.copied().unwrap_or(job)
+            let mut candidates = std::iter::once(job).chain(sources[job].iter().copied());
+            candidates.find(|candidate| is_requested(*candidate)).unwrap_or(job)
         })
         .collect()
-}
-
-/// Returns whether the job at position `from` also applies `action` to the unit at position `to`.
-fn propagates(action: Action, jobs: &[JobReach], from: usize, to: usize) -> bool {
-    let (_, reached) = jobs[from];
-    from != to && reached.get(jobs[to].0).is_some_and(|affected| affected.has_requested_job(action))
 }
 
 /// A depth-first walk along After=, which also passes through units that are not named.
@@ -100,6 +107,8 @@ struct OrderWalk<'w, 'h> {
     positions: FxHashMap<&'w UnitId, usize>,
     /// For each job, the position of the job that is requested for its group.
     leaders: &'w [usize],
+    /// For each job that is requested, the positions of the other jobs in its group.
+    followers: Vec<Vec<usize>>,
     seen: FxHashSet<UnitId>,
     /// The positions of the jobs, in the order in which the units would start.
     sorted: Vec<usize>,
@@ -136,10 +145,6 @@ impl OrderWalk<'_, '_> {
             return Vec::new();
         };
         let leader = self.leaders[*position];
-        let mut group = vec![leader];
-        group.extend(
-            (0..self.jobs.len()).filter(|job| *job != leader && self.leaders[*job] == leader),
-        );
-        group
+        [&[leader], self.followers[leader].as_slice()].concat()
     }
 }

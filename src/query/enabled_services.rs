@@ -15,14 +15,19 @@ use crate::text::file_name;
 
 /// Returns an enabled service that would start the process's daemon at boot.
 pub fn find<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Option<&'h UnitId> {
-    find_among(inquiry, pid, |_| true)
+    find_among(inquiry, pid, &loaded_services(inquiry))
 }
 
 /// Works like [`find`], but looks only at the services that are named like the program. That is
 /// cheap enough for the advice in a finding, which is no worse for a fact that cannot be read.
 pub fn find_by_name<'h>(inquiry: &Inquiry<'h>, pid: Pid) -> Option<&'h UnitId> {
     let program = inquiry.program(pid);
-    inquiry.ignoring_gaps(|| find_among(inquiry, pid, |unit| is_named_like(unit, program.as_str())))
+    let named_alike = inquiry.cached(&inquiry.caches.services_named_like, &program, || {
+        let mut services = loaded_services(inquiry);
+        services.retain(|unit| is_named_like(unit, program.as_str()));
+        services
+    });
+    inquiry.ignoring_gaps(|| find_among(inquiry, pid, &named_alike))
 }
 
 /// Returns whether the process's present unit launched it as a part of its own start, as an init
@@ -41,21 +46,21 @@ pub fn is_launched_by_its_unit(inquiry: &Inquiry, pid: Pid) -> bool {
     }
 }
 
-fn find_among<'h>(
-    inquiry: &Inquiry<'h>,
-    pid: Pid,
-    is_candidate: impl Fn(&UnitId) -> bool,
-) -> Option<&'h UnitId> {
-    // systemd keeps each enabled unit loaded, because a target wants it.
+/// Returns the loaded system services. systemd keeps each enabled unit loaded, because a target
+/// wants it.
+fn loaded_services<'h>(inquiry: &Inquiry<'h>) -> Vec<&'h UnitId> {
     let services = inquiry.host.units.values().filter(|unit| {
         unit.id.manager == Manager::System
             && unit.id.kind() == UnitKind::Service
             && unit.state.get().is_some_and(State::is_loaded)
-            && is_candidate(&unit.id)
     });
+    services.map(|unit| &unit.id).collect()
+}
+
+fn find_among<'h>(inquiry: &Inquiry<'h>, pid: Pid, services: &[&'h UnitId]) -> Option<&'h UnitId> {
     // Every service is asked about before one is chosen, so that one round of reading serves all.
-    let mut matches: Vec<&UnitId> =
-        services.map(|unit| &unit.id).filter(|unit| runs_program_of(inquiry, unit, pid)).collect();
+    let mut matches = services.to_vec();
+    matches.retain(|unit| runs_program_of(inquiry, unit, pid));
     matches.sort_unstable();
     matches.into_iter().find(|unit| {
         // A snapshot does not say whether a running service is enabled.

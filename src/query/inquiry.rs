@@ -20,6 +20,7 @@ use super::holders::Holders;
 use super::job_queue::JobQueue;
 use super::roles::{MainAndControlIndex, ProcessTree};
 use crate::host::{Fact, Host, Manager, Need, ReadError, UnitId};
+use crate::text::Text;
 
 /// One pass of an analysis over a host. It hands out facts, records those that were missing, and
 /// caches the answers that many questions share.
@@ -45,6 +46,8 @@ pub(super) struct Caches<'h> {
     pub triggers: Cache<Manager, FxHashMap<&'h UnitId, Vec<&'h UnitId>>>,
     /// The jobs of each manager, and which of them wait for which.
     pub job_queues: Cache<Manager, JobQueue<'h>>,
+    /// For a program's name, the loaded system services that are named like it.
+    pub services_named_like: Cache<Text, Vec<&'h UnitId>>,
     /// Whether each manager has any failed unit.
     pub has_failed_units: Cache<Manager, bool>,
     /// The processes of each unit, with their roles.

@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 
 use super::cmdline::read_command_line;
 use super::stat::{cpu_time, read_stat};
-use crate::collect::blocking::{BATCH_SIZE, read_each_with_state};
+use crate::collect::blocking::{BATCH_SIZE, read_each_in_parallel, read_each_with_state};
 use crate::collect::files::proc::is_gone;
 use crate::host::{CommandLine, Fact, Host, Pid, Process, ProcessKind, ReadError, Stat, UnitId};
 use crate::text::Text;
@@ -41,10 +41,11 @@ pub fn update_processes(
     host.processes.reserve(processes.len().saturating_sub(host.processes.len()));
     let reads_command = extra == ExtraStatReads::CommandLine;
     let label = if reads_command { "stat, cmdline" } else { "stat" };
-    let outcomes = processes.chunks(BATCH_SIZE).flat_map(|batch| {
-        read_each_with_state(label, batch.to_vec(), move |reader: &mut StatReader, (pid, _)| {
-            reader.read(*pid, extra)
-        })
+    let read = move |reader: &mut StatReader, (pid, _): &(Pid, UnitId)| reader.read(*pid, extra);
+    let outcomes = processes.chunks(BATCH_SIZE).flat_map(|batch| match extra {
+        // Repeated scans serve the screen and the actions, for which the operator is waiting.
+        ExtraStatReads::CpuClock { .. } => read_each_in_parallel(label, batch, read),
+        _ => read_each_with_state(label, batch.to_vec(), read),
     });
 
     let mut to_reindex = Vec::new();

@@ -47,15 +47,42 @@ pub fn propagate(
     let mut propagation = Propagation::new(inquiry, scenario);
     // A process that could not be listed might be the one that takes another unit down.
     propagation.run_step(|_| inquiry.require_all_processes());
-    let rejections = scenario.events.iter().map(|event| propagation.apply(event)).collect();
+    let mut rejections = Vec::new();
+    let mut has_deferred = false;
+    for event in scenario.events {
+        // Following the consequences looks at every unit that has been reached so far. Doing that
+        // after each of many jobs would take quadratic time, so a job without any is deferred.
+        if scenario.events.len() > 1 && is_job_without_consequences(inquiry, scenario, event) {
+            rejections.push(propagation.apply(event, |_| has_deferred = true));
+        } else {
+            rejections.push(propagation.apply(event, |it| _ = it.follow_consequences()));
+        }
+    }
+    if has_deferred {
+        propagation.follow_consequences();
+    }
     (propagation.affected, rejections)
 }
 
+/// Returns whether the event is a restart or a stop that, taken alone, makes systemd do nothing
+/// further and has no start that fails. Such a job does not change what the next job does.
+fn is_job_without_consequences(inquiry: &Inquiry, scenario: Scenario, event: &Event) -> bool {
+    if !matches!(event, Event::On(_, Action::Restart | Action::Stop)) {
+        return false;
+    }
+    let mut alone = Propagation::new(inquiry, scenario);
+    let mut has_consequences = false;
+    alone.apply(event, |it| has_consequences = it.follow_consequences());
+    let mut starts = alone.affected.units().iter().filter_map(|entry| entry.start.as_ref());
+    !has_consequences && !starts.any(StartChecks::is_blocked)
+}
+
 impl Propagation<'_, '_> {
-    /// Simulates one event, and returns why systemd would reject it, if it would.
-    fn apply(&mut self, event: &Event) -> Option<JobRejection> {
+    /// Simulates one event, and returns why systemd would reject it, if it would. `follow_up` is
+    /// called once an action on a unit has been accepted, and is there to follow its consequences.
+    fn apply(&mut self, event: &Event, follow_up: impl FnOnce(&mut Self)) -> Option<JobRejection> {
         match event {
-            Event::On(unit, action) => return self.apply_action(unit, *action),
+            Event::On(unit, action) => return self.apply_action(unit, *action, follow_up),
             Event::StopAlone(unit) => {
                 self.add_requested_stop(unit, JobReason::Requested);
                 self.run_step(Self::simulate_stops);
@@ -66,7 +93,7 @@ impl Propagation<'_, '_> {
     }
 
     /// Like `apply`, for an action on a unit.
-    fn apply_action(&mut self, unit: &UnitId, action: Action) -> Option<JobRejection> {
+    fn apply_action(&mut self, unit: &UnitId, action: Action, follow_up: impl FnOnce(&mut Self)) -> Option<JobRejection> {
         let result = self.run_step(|this| match action {
             Action::Restart => this.request(unit, JobKind::Restart),
             Action::Stop => this.request(unit, JobKind::Stop),
@@ -75,7 +102,7 @@ impl Propagation<'_, '_> {
             Action::Logout => this.log_out(unit),
         });
         match result {
-            Ok(()) => self.follow_consequences(),
+            Ok(()) => follow_up(self),
             Err(NoJobs::Unknown) => self.affected.reach = Reach::Unknown,
             Err(NoJobs::Rejected(rejection)) => return Some(rejection),
         }
@@ -88,17 +115,19 @@ impl Propagation<'_, '_> {
 
     /// Applies the rules for what systemd and logind do by themselves, until none changes anything.
     /// The loop starts again after each change, since one rule can alter what the later ones see.
-    fn follow_consequences(&mut self) {
+    /// Returns whether any rule has changed anything.
+    fn follow_consequences(&mut self) -> bool {
+        let mut has_changed = false;
         let start_gaps = loop {
             self.run_step(Self::simulate_stops);
-            if self.run_step(Self::apply_rules_about_stops) {
-                continue;
+            if !self.run_step(Self::apply_rules_about_stops) {
+                // These gaps are only collected here. Those of the last pass are judged below.
+                let ((), start_gaps) = self.inquiry.track_gaps(|| self.check_starts());
+                if !self.run_step(Self::apply_rules_about_final_states) {
+                    break start_gaps;
+                }
             }
-            // These gaps are only collected here. Those of the last pass are judged below.
-            let ((), start_gaps) = self.inquiry.track_gaps(|| self.check_starts());
-            if !self.run_step(Self::apply_rules_about_final_states) {
-                break start_gaps;
-            }
+            has_changed = true;
         };
 
         // A gap in the checks of a start hides other units only if a failed start would reach any.
@@ -107,6 +136,7 @@ impl Propagation<'_, '_> {
         }
         self.affected.logged_out_users = self.run_step(|this| this.logged_out_users());
         self.run_step(Self::find_units_at_risk);
+        has_changed
     }
 
     /// Applies the rules that depend only on what has stopped or died, until one changes something.

@@ -78,11 +78,10 @@ pub(super) fn triggered_unit(context: &StartContext) -> Option<StartProblem> {
 /// restarted along with the service.
 pub(super) fn closed_socket(context: &StartContext) -> Option<StartProblem> {
     let StartContext { inquiry, unit, after, .. } = *context;
-    let dependencies = inquiry.dependencies(unit)?;
     if !after.is_imminent {
         return None;
     }
-    let socket = dependencies.units(Edge::TriggeredBy).find(|trigger| {
+    let socket = inquiry.dependencies(unit)?.units(Edge::TriggeredBy).find(|trigger| {
         trigger.kind() == UnitKind::Socket
             && !(after.stops)(trigger)
             && units::socket_closed_at(inquiry, trigger).is_some()

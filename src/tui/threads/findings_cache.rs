@@ -3,7 +3,8 @@
 //!
 //! Checking a unit reads files, so each refresh checks only as many units as its time budget
 //! allows, and keeps the last results of the rest. The selected unit and the units that have
-//! changed are *urgent*, and are checked first.
+//! changed are *urgent*, and are checked first. When most units need a check, as at the start and
+//! after a daemon-reload, the cache is *catching up*, and is updated without a pause.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -23,8 +24,9 @@ const GUARANTEED_URGENT: usize = 7;
 /// Each batch of checks costs a pass over the host, so the batches grow by this factor.
 const BATCH_GROWTH: usize = 3;
 const MAX_BATCH: usize = 64;
-/// The number of units that can be checked in a second or two.
-const FEW_UNITS: usize = 400;
+/// The least time between two rounds of catching up, so that a host on which most units change all
+/// the time does not keep a core busy.
+const CATCH_UP_INTERVAL: Duration = Duration::from_secs(30);
 
 /// The last check of one unit.
 struct UnitCheck {
@@ -45,7 +47,10 @@ pub struct FindingsCache {
     /// Whether listing the units or checking the host itself ran into a gap.
     has_host_gap: bool,
     total_units: usize,
-    has_finished_first_pass: bool,
+    /// When the latest round of catching up began, or `None` before the first.
+    catch_up_began_at: Option<Instant>,
+    /// The units that the present round of catching up has yet to check.
+    backlog: FxHashSet<UnitId>,
     /// All of the findings, merged and indexed for the screen.
     pub results: Arc<CheckResults>,
 }
@@ -70,9 +75,22 @@ impl FindingsCache {
         Some(findings)
     }
 
-    /// Returns whether a second or two of work would finish the first pass over all units.
-    pub fn is_first_pass_nearly_done(&self) -> bool {
-        !self.has_finished_first_pass && self.total_units - self.by_unit.len() <= FEW_UNITS
+    /// Returns whether the next update should follow at once.
+    pub fn is_catching_up(&self) -> bool {
+        self.catch_up_began_at.is_none() || !self.backlog.is_empty()
+    }
+
+    /// Begins a round of catching up if more than half of `units` are unchecked or have changed.
+    fn catch_up_if_behind(&mut self, units: &[UnitId]) {
+        if self.catch_up_began_at.is_some_and(|began| began.elapsed() < CATCH_UP_INTERVAL) {
+            return;
+        }
+        let is_due = |unit: &&UnitId| !self.by_unit.contains_key(unit) || self.outdated.contains(unit);
+        let due = units.iter().filter(is_due);
+        if self.catch_up_began_at.is_none() || due.clone().count() * 2 > units.len() {
+            self.backlog = due.cloned().collect();
+            self.catch_up_began_at = Some(Instant::now());
+        }
     }
 
     /// Returns how many units have been checked, and how long ago.
@@ -104,6 +122,7 @@ impl FindingsCache {
         self.has_host_gap = !units.unread.is_empty() || !host_findings.unread.is_empty();
         self.total_units = units.value.len();
         let mut has_changed = self.retain_units(&units.value);
+        self.catch_up_if_behind(&units.value);
         has_changed |= host_findings.value != self.host_findings;
         self.host_findings = host_findings.value;
 
@@ -117,7 +136,8 @@ impl FindingsCache {
         }
 
         let mut remaining = queue.as_slice();
-        let mut batch_size = urgent.min(GUARANTEED_URGENT) + 1;
+        let mut batch_size =
+            if self.backlog.is_empty() { urgent.min(GUARANTEED_URGENT) + 1 } else { MAX_BATCH };
         while !remaining.is_empty() {
             let (batch, later) = remaining.split_at(batch_size.min(remaining.len()));
             has_changed |= self.check_batch(source, batch);
@@ -129,7 +149,6 @@ impl FindingsCache {
             batch_size = (batch_size * BATCH_GROWTH).min(MAX_BATCH);
         }
 
-        self.has_finished_first_pass |= self.by_unit.len() == self.total_units;
         if has_changed || self.results.is_complete != self.is_complete() {
             self.results = Arc::new(self.merged_results(source.host()));
         }
@@ -142,6 +161,7 @@ impl FindingsCache {
         let count_before = self.by_unit.len();
         self.by_unit.retain(|unit, _| units.contains(unit));
         self.outdated.retain(|unit| units.contains(unit));
+        self.backlog.retain(|unit| units.contains(unit));
         self.units_with_gaps.retain(|unit| units.contains(unit));
         self.by_unit.len() != count_before
     }
@@ -162,12 +182,13 @@ impl FindingsCache {
             self.is_urgent(unit, selected)
                 || checked_at(unit).is_none_or(|time| time.elapsed() >= RECHECK_INTERVAL)
         });
-        // First the selected unit, then the changed units, then those checked longest ago or never.
-        // Among equals, failed units come first, and then units with processes. (`false` sorts
+        // First the selected unit, then the backlog, then the changed units, then those checked
+        // longest ago or never. Among equals, failed units come first, and then units with processes. (`false` sorts
         // before `true`, and `None` before any time.)
         units.sort_by_cached_key(|unit| {
             (
                 Some(unit) != selected,
+                !self.backlog.contains(unit),
                 !self.is_urgent(unit, selected),
                 checked_at(unit),
                 !has_failed(host, unit),
@@ -197,6 +218,7 @@ impl FindingsCache {
             } else {
                 self.units_with_gaps.remove(unit);
             }
+            self.backlog.remove(unit);
             has_changed |= self.outdated.remove(unit)
                 || self.by_unit.get(unit).is_none_or(|last| last.findings != findings);
             self.by_unit.insert(unit.clone(), UnitCheck { checked_at: Instant::now(), findings });

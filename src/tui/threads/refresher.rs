@@ -41,8 +41,9 @@ use crate::tui::model::view_model::ViewModel;
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 /// If systemd has not answered after this long, the screen shows what `/proc` gives meanwhile.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(200);
-/// The time for checks in one refresh, at the start and while the list of findings is open.
-const EAGER_BUDGET: Duration = Duration::from_millis(400);
+/// The time for checks between two models, while most units are waiting for a check or the list of
+/// findings is open.
+const EAGER_BUDGET: Duration = Duration::from_millis(200);
 /// The time for a whole refresh otherwise. The checks get what the rest of the refresh leaves.
 const IDLE_BUDGET: Duration = Duration::from_millis(30);
 /// A snapshot (a host saved to a file) is never refreshed, so its units are all checked at once.
@@ -178,7 +179,6 @@ impl Refresher {
         send: &dyn Fn(ScreenEvent),
     ) {
         let is_live = matches!(self.source, Source::Live(_));
-        let mut is_first = true;
         loop {
             // Discard the bytes that woke the thread. The requests themselves are in `inbox`.
             let _ = wakeups.read(&mut [0; 256]);
@@ -189,23 +189,25 @@ impl Refresher {
                 must_scan |= is_live && !self.focus.is_paused;
             }
 
-            if !self.is_suspended && (must_scan || is_first || self.focus != old_focus) {
+            let is_catching_up = self.is_catching_up();
+            if !self.is_suspended && (must_scan || is_catching_up || self.focus != old_focus) {
                 if must_scan {
                     self.scan();
                 }
                 let mut is_overview_outdated = must_scan;
                 let has_opened_findings = self.focus.shows_findings && !old_focus.shows_findings;
-                if must_scan || is_first || has_opened_findings {
-                    let is_eager = is_first
-                        || self.focus.shows_findings
-                        || self.findings_cache.is_first_pass_nearly_done();
+                // A new selection gets its forecast before the catching up goes on.
+                if must_scan || has_opened_findings || self.focus == old_focus {
+                    let is_eager = is_catching_up || self.focus.shows_findings;
                     is_overview_outdated |= self.update_findings(is_eager);
                 }
                 if is_overview_outdated {
                     self.update_overview();
                 }
                 send(ScreenEvent::Refreshed(Box::new(self.view_model())));
-                is_first = false;
+            }
+            if self.is_catching_up() {
+                continue;
             }
 
             match &mut self.source {
@@ -215,6 +217,10 @@ impl Refresher {
                 Source::Saved(..) => _ = poll(&mut [PollFd::new(&wakeups, PollFlags::IN)], None),
             }
         }
+    }
+
+    fn is_catching_up(&self) -> bool {
+        self.findings_cache.is_catching_up() && !self.is_suspended && !self.focus.is_paused
     }
 
     /// Handles every waiting request. Returns whether any of them asks for a refresh.
