@@ -13,9 +13,9 @@ use super::rescue::{self, undo};
 use super::{promote, protect, reap, recorder};
 use crate::host::Host;
 use crate::impact::wording;
-use crate::output::doc::{Doc, Line, Tone, labelled, line};
+use crate::output::doc::{Doc, Line, Tone, labelled, line, plain};
 use crate::output::json::merged;
-use crate::output::{finding_text, unread_text};
+use crate::output::{finding_text, log_text, unread_text};
 use crate::query::ErrorCode;
 use crate::text::words;
 
@@ -65,38 +65,51 @@ pub fn plan_text(host: &Host, plan: &Plan, is_complete: bool) -> Doc {
     doc
 }
 
-/// Returns the text that tells the operator what came of an action. The caller prints the error, if
-/// there is one.
+/// Returns the few lines that tell the operator what came of an action. The whole record is in the
+/// journal and in the JSON. The caller prints the error, if there is one.
 pub fn result_text(result: &ActionResult) -> Doc {
     let mut doc = Doc::new();
-    if result.error.is_none() && result.changed {
+    // A surprise is the verdict itself, and needs no headline.
+    if result.error.is_none() && result.changed && result.surprises.is_empty() {
         doc.push(headline(result));
     }
-    // A batch writes many journal messages, and its progress lines have shown them already.
+    doc.extend(surprise_lines(result));
+    doc.extend(result.summary.iter().map(plain));
     if result.is_batch {
         doc.extend(batch::report::tally(result));
-    } else {
-        doc.extend(result.record.iter().map(|entry| labelled("  ", entry)));
     }
+    doc.extend(rescue::report::moved_sentence(result).map(plain));
     doc.extend(result.caveats.iter().map(|caveat| line(Tone::Warn, caveat)));
-    for surprise in &result.surprises {
-        doc.push(line(Tone::Bad, "Surprise: ").hanging().add(Tone::Plain, surprise.describe()));
-    }
-    doc.extend(result.log.iter().map(|text| labelled("  Log: ", text)));
+    doc.extend(log_text::last_rows(&result.log).iter().map(|text| labelled("  Log: ", text)));
     doc.extend(unread_text::unread_lines(&result.unread));
     doc
 }
 
-/// Returns the verdict on an action that changed the host. The verdict says "verified" only if the
-/// comparison of the host was complete and no daemon is missing.
+/// Returns a sentence for each of the first few surprises, and a count of the rest.
+fn surprise_lines(result: &ActionResult) -> Doc {
+    const MAX_SHOWN: usize = 8;
+    let shown = result.surprises.iter().take(MAX_SHOWN);
+    let mut doc: Doc =
+        shown.map(|it| line(Tone::Bad, format_args!("{}.", it.describe()))).collect();
+    let rest: Vec<String> =
+        result.surprises.iter().skip(MAX_SHOWN).map(|it| it.subject.clone()).collect();
+    if !rest.is_empty() {
+        let subjects = words::full_list(&rest);
+        doc.push(line(Tone::Bad, format_args!("The plan was also wrong about {subjects}.")));
+    }
+    doc
+}
+
+/// Returns the verdict on an action that changed the host without a surprise. The verdict says
+/// "verified" only if the comparison of the host was complete and no daemon is missing.
 fn headline(result: &ActionResult) -> Line {
     if result.is_rolled_back {
         promote::report::rollback_headline()
-    } else if result.fell_short || !result.surprises.is_empty() {
-        line(Tone::Bad, "Carried out, but something went wrong:")
+    } else if result.fell_short {
+        line(Tone::Bad, "This did not end as you asked.")
     } else if !result.foreseen_losses.is_empty() {
         let daemons = words::list(&result.foreseen_losses);
-        line(Tone::Warn, format_args!("Done. As the plan warned, it has ended {daemons}."))
+        line(Tone::Warn, format_args!("Done. As the plan warned, this killed {daemons}."))
     } else if !result.unread.is_empty() {
         line(Tone::Warn, "Done, but not verified: a part of the host could not be read.")
     } else {

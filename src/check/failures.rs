@@ -6,6 +6,7 @@
 
 use super::journal;
 use crate::host::{Edge, ServiceResult, UnitId};
+use crate::output::log_text;
 use crate::query::Inquiry;
 use crate::text::words;
 use crate::why::log;
@@ -66,7 +67,7 @@ pub(super) fn last_log_lines(inquiry: &Inquiry, unit: &UnitId) -> Vec<String> {
         return Vec::new();
     };
     let lines = log::last_lines_of_run(unit, journal::tail(inquiry, unit), &ending, LOG_LINES);
-    lines.into_iter().map(|line| format!("Log: {line}")).collect()
+    log_text::last_rows(&lines).into_iter().map(|line| format!("Log: {line}")).collect()
 }
 
 /// Returns a sentence that names the units which need this unit, and have stopped or failed to

@@ -397,7 +397,7 @@ pub enum CliCommand {
         unit: Option<String>,
 
         /// Answer a monitoring system, with its own exit statuses
-        #[arg(long, conflicts_with = "json")]
+        #[arg(long)]
         format: Option<MonitoringFormat>,
 
         #[command(flatten)]
@@ -585,7 +585,7 @@ pub enum CliCommand {
     ))]
     Protect(ProtectArguments),
 
-    /// Take that protection away. Moves nobody
+    /// Take a service's protection away. This moves no process
     #[command(after_help = after_help!(
         "unitscope unprotect salt-minion",
         "0  Taken away, or there was none",

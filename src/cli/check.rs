@@ -16,7 +16,7 @@ use crate::check::monitoring::{self, NagiosState};
 use crate::output::doc::plain;
 use crate::output::finding::Finding;
 use crate::output::{finding_text, json, unread_text};
-use crate::query::{Refusal, Unread};
+use crate::query::{ErrorCode, Refusal, Unread};
 use crate::tree::unit_view;
 
 /// Runs `check`, for the unit called `unit_name` or else for the whole host.
@@ -26,6 +26,9 @@ pub fn run(
     format: Option<MonitoringFormat>,
     ignore: &IgnoreOptions,
 ) -> Result<ExitStatus, Refusal> {
+    if format.is_some() && invocation.global.json {
+        return Err(Refusal::new(ErrorCode::Usage, "give either --format or --json"));
+    }
     let unit = unit_name.map(|name| invocation.resolve_unit(name)).transpose()?;
     let mut answer = invocation.source.ask(|inquiry| crate::check::check(inquiry, unit.as_ref()));
     if let Some(format) = format {

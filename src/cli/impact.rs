@@ -96,7 +96,8 @@ fn forecast_batch(
             "--stale is for a restart, which alone loads new code",
         ));
     }
-    let selection = invocation.select_units(&arguments.subject.units, &arguments.exceptions.except)?;
+    let selection =
+        invocation.select_units(&arguments.subject.units, &arguments.exceptions.except)?;
     let answer = invocation
         .source
         .ask(|inquiry| BatchForecast::foresee(inquiry, &selection, arguments.action));

@@ -76,7 +76,11 @@ impl<'a> Invocation<'a> {
     ///
     /// An empty list means `--stale`, the services that run code which an upgrade has replaced.
     /// clap accepts no other batch without a name, and `except` only with `--stale`.
-    pub fn select_units(&mut self, patterns: &[String], except: &[String]) -> Result<UnitSelection, Refusal> {
+    pub fn select_units(
+        &mut self,
+        patterns: &[String],
+        except: &[String],
+    ) -> Result<UnitSelection, Refusal> {
         let manager = self.manager()?;
         if patterns.is_empty() {
             return Ok(UnitSelection::Stale { manager, exceptions: except.to_vec() });

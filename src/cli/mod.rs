@@ -150,7 +150,9 @@ fn run(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
 fn run_without_command(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
     let global = &arguments.global;
     let invocation = Invocation::open(global)?;
-    if global.json || !io::stdout().is_terminal() || !TerminalCapabilities::detect(&io::stdout()).can_move_cursor
+    if global.json
+        || !io::stdout().is_terminal()
+        || !TerminalCapabilities::detect(&io::stdout()).can_move_cursor
     {
         return run_on_host(invocation, &CliCommand::Tree { unit: arguments.unit.clone() });
     }
@@ -181,7 +183,9 @@ fn run_on_host(mut invocation: Invocation, command: &CliCommand) -> Result<ExitS
         CliCommand::Tree { unit } => queries::tree(invocation, unit.as_deref()),
         CliCommand::Orphans => queries::orphans(invocation),
         CliCommand::Impact(arguments) => impact::run(invocation, arguments),
-        CliCommand::Check { unit, format, ignore } => check::run(invocation, unit.as_deref(), *format, ignore),
+        CliCommand::Check { unit, format, ignore } => {
+            check::run(invocation, unit.as_deref(), *format, ignore)
+        }
         CliCommand::Why { subject, since } => {
             queries::why(invocation, subject.as_deref(), since.as_deref())
         }
@@ -193,9 +197,13 @@ fn run_on_host(mut invocation: Invocation, command: &CliCommand) -> Result<ExitS
             actions::move_processes(invocation, pids, name.as_deref(), *only, draining, consent)
         }
         CliCommand::Undo { scope, consent } => actions::undo(invocation, scope, consent),
-        CliCommand::Restart { units, exceptions, options, .. } => {
-            actions::restart_or_stop(invocation, Action::Restart, units, &exceptions.except, options)
-        }
+        CliCommand::Restart { units, exceptions, options, .. } => actions::restart_or_stop(
+            invocation,
+            Action::Restart,
+            units,
+            &exceptions.except,
+            options,
+        ),
         CliCommand::Stop { units, options } => {
             actions::restart_or_stop(invocation, Action::Stop, units, &[], options)
         }

@@ -167,9 +167,7 @@ struct Worker(mpsc::Sender<Box<dyn FnOnce() + Send>>);
 impl Worker {
     fn start() -> Option<Self> {
         let (sender, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
-        thread::Builder::new()
-            .spawn(move || queue.into_iter().for_each(|work| work()))
-            .ok()?;
+        thread::Builder::new().spawn(move || queue.into_iter().for_each(|work| work())).ok()?;
         Some(Self(sender))
     }
 }

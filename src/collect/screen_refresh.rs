@@ -70,6 +70,40 @@ impl Collector {
         lists_units
     }
 
+    /// Runs `work`, and then forgets the facts that it has read about these units and their
+    /// processes. The facts of a thousand units would otherwise double the screen's memory.
+    pub fn forgetting_facts_of<T>(
+        &mut self,
+        ids: &[UnitId],
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let units: Vec<_> = ids.iter().filter_map(|id| self.host.units.get(id)).cloned().collect();
+        let members = units.iter().flat_map(|unit| &unit.members);
+        let processes: Vec<_> =
+            members.filter_map(|pid| self.host.processes.get(pid)).cloned().collect();
+        let change_count = self.changed_units.len();
+        let result = work(self);
+
+        // The old entries are put back, unless `work` has noticed a change that they would undo.
+        if self.changed_units.len() == change_count {
+            for old in units {
+                if let Some(unit) =
+                    self.host.units.get_mut(&old.id).filter(|it| it.state == old.state)
+                {
+                    *unit = old;
+                }
+            }
+            for old in processes {
+                if let Some(process) =
+                    self.host.processes.get_mut(&old.pid).filter(|it| it.stat == old.stat)
+                {
+                    *process = old;
+                }
+            }
+        }
+        result
+    }
+
     /// Returns whether listing the units again would show nothing new.
     fn is_unit_list_current(&mut self) -> bool {
         // A cgroup that is new to the scan has no state until the units have been listed.

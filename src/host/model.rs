@@ -225,6 +225,16 @@ impl Host {
         words::list_lazily(pids.len(), pids.iter().map(|pid| self.label(*pid)))
     }
 
+    /// Lists the processes as [`Self::labels`] does, but without PIDs if the names tell them apart.
+    pub fn names(&self, pids: &[Pid]) -> String {
+        const MOST_SHOWN: usize = 4;
+        let names: Vec<String> = pids.iter().take(MOST_SHOWN).map(|pid| self.name(*pid)).collect();
+        if (1..names.len()).any(|index| names[..index].contains(&names[index])) {
+            return self.labels(pids);
+        }
+        words::list_lazily(pids.len(), names.into_iter())
+    }
+
     /// Returns the ports that the process listens on, sorted. The list is empty until the process's
     /// descriptors have been read.
     pub fn listening_ports(&self, pid: Pid) -> Vec<u16> {

@@ -41,6 +41,8 @@ pub struct Forecast {
     pub findings: Vec<Finding>,
     /// The job that the named unit has already, if it has one.
     pub in_progress: Option<JobProgress>,
+    /// Whether every fact that the forecast and its findings asked for could be read.
+    pub is_complete: bool,
 }
 
 impl Forecast {
@@ -52,6 +54,11 @@ impl Forecast {
     /// Forecasts events that happen together. There must be at least one, and each must name a
     /// unit.
     pub(super) fn for_events(inquiry: &Inquiry, events: &[Event], what_if: &WhatIf) -> Self {
+        let (forecast, gaps) = inquiry.track_gaps(|| Self::simulate(inquiry, events, what_if));
+        Self { is_complete: gaps.any.is_none(), ..forecast }
+    }
+
+    fn simulate(inquiry: &Inquiry, events: &[Event], what_if: &WhatIf) -> Self {
         let ProtectedEffects { effects, what_if, rescued_roots } =
             protection::simulate_with_protection(inquiry, events, what_if);
         let named = effects.named[0].clone();
@@ -74,7 +81,15 @@ impl Forecast {
 
         let mut findings = collect_findings(inquiry, &effects, &victims, &what_if);
         finding::sort(&mut findings);
-        Self { named, effects, victims, protected: rescued_roots, findings, in_progress }
+        Self {
+            named,
+            effects,
+            victims,
+            protected: rescued_roots,
+            findings,
+            in_progress,
+            is_complete: false,
+        }
     }
 
     /// Forecasts an action on a unit, on the host as it is.
@@ -260,7 +275,16 @@ fn affected_unit_findings(
     {
         findings.push(finding);
     }
-    findings.extend(slow_stop::check(inquiry, affected));
+    // The processes that make a stop slow may be reported already: as holding up the stop that has
+    // begun, or as victims to be moved out.
+    let cause = if progress::stop_under_way(inquiry, &affected.unit).is_some() {
+        job_waiting::JOB_WAITING
+    } else {
+        restart_kills_orphans::RESTART_KILLS_ORPHANS
+    };
+    findings.extend(
+        slow_stop::check(inquiry, affected).map(|it| it.follows_from(cause, &affected.unit)),
+    );
     findings.extend(run_in_progress::check(inquiry, affected, occasion));
     if let Some(start_checks) = &affected.start {
         findings.extend(cannot_start::check(inquiry, &affected.unit, start_checks));

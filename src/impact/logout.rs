@@ -98,7 +98,7 @@ fn scopes_named(logins: &Logins, typed: &str) -> Vec<UnitId> {
 /// Returns the session that unitscope, or its nearest ancestor, runs in. A process under a user's
 /// manager belongs to no single session, and so stands for all of that user's logins.
 fn own_scopes(inquiry: &Inquiry, logins: &Logins) -> Vec<UnitId> {
-    let Some(own_pid) = inquiry.host.machine.own_pid else {
+    let Some(own_pid) = inquiry.host.machine.own_pid.or_else(|| snapshot_taker(inquiry)) else {
         return Vec::new();
     };
     let lineage = std::iter::once(own_pid).chain(inquiry.host.ancestors(own_pid));
@@ -111,6 +111,15 @@ fn own_scopes(inquiry: &Inquiry, logins: &Logins) -> Vec<UnitId> {
         }
     }
     Vec::new()
+}
+
+/// Returns the `unitscope snapshot` that has recorded a saved host. Its login stands in for the
+/// operator's own.
+fn snapshot_taker(inquiry: &Inquiry) -> Option<Pid> {
+    let mut pids = inquiry.host.pids_named(|name| name.bytes() == b"unitscope").into_iter();
+    pids.rfind(|pid| {
+        inquiry.command(*pid).is_some_and(|command| command.args().any(|word| word == b"snapshot"))
+    })
 }
 
 /// Builds the error for a name that matches no session, with a list of who is logged in.

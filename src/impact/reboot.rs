@@ -38,6 +38,8 @@ pub struct RebootForecast {
     pub uncertain_units: Vec<(UnitId, Pid)>,
     /// The findings, sorted for display.
     pub findings: Vec<Finding>,
+    /// Whether every fact that the forecast and its findings asked for could be read.
+    pub is_complete: bool,
 }
 
 /// The last step of a shutdown, in which systemd signals every process that no unit's stop has
@@ -52,6 +54,11 @@ struct FinalSweep {
 impl RebootForecast {
     /// Forecasts a reboot of the host as it is.
     pub fn foresee(inquiry: &Inquiry) -> Self {
+        let (reboot, gaps) = inquiry.track_gaps(|| Self::simulate(inquiry));
+        Self { is_complete: gaps.any.is_none(), ..reboot }
+    }
+
+    fn simulate(inquiry: &Inquiry) -> Self {
         let boot = boot::simulate_boot(inquiry);
         // This function is run again and again until it asks for no fact that is still unread, and
         // only the last answer is kept. Following the boot takes many such passes, so the shutdown
@@ -67,6 +74,7 @@ impl RebootForecast {
             lost_roots: Vec::new(),
             uncertain_units: Vec::new(),
             findings: Vec::new(),
+            is_complete: false,
         };
         if !is_boot_read {
             return reboot;

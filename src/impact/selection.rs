@@ -41,7 +41,9 @@ impl UnitSelection {
             Self::Named(units) => {
                 SelectedUnits { units: units.clone(), ..SelectedUnits::default() }
             }
-            Self::Stale { manager, exceptions } => SelectedUnits::find_stale(inquiry, *manager, exceptions),
+            Self::Stale { manager, exceptions } => {
+                SelectedUnits::find_stale(inquiry, *manager, exceptions)
+            }
         }
     }
 }
@@ -145,7 +147,8 @@ impl SelectedUnits {
         };
         let finding = Finding { severity: Severity::Warning, ..self.chosen_as_stale.remove(index) };
         let impact = words::shell_line(&unitscope_for_unit(host, "impact", unit));
-        self.findings.push(finding.advice(format!("It is left out. See `{impact}`.")));
+        self.findings
+            .push(finding.advice(format!("First see what a restart does, with `{impact}`.")));
         self.skipped.push(SkippedUnit::new(unit, reason));
         true
     }

@@ -25,7 +25,7 @@ pub(super) fn reason_to_skip(
     } else if unit.kind() == UnitKind::Scope {
         Some("a scope cannot be restarted")
     } else if is_only_in_strays(inquiry, finding) {
-        Some("only its orphans or leftovers run old code, and a restart does not bring those back")
+        Some("only its orphans or leftovers run old code")
     } else if is_in_mid_run(inquiry, unit) {
         Some("it is a one-off job in mid-run")
     } else if inquiry.files(unit).is_some_and(UnitFiles::is_transient) {

@@ -40,7 +40,7 @@ const SPAN_CAPACITY: usize = 56;
 const MIN_WRAP_WIDTH: usize = 8;
 
 /// The indent of continuation lines when the requested indent would take over half the width.
-const FALLBACK_INDENT: usize = 2;
+const FALLBACK_INDENT: usize = 4;
 
 /// The prefix of a table's heading that aligns the column to the right.
 const RIGHT_ALIGNED: char = '>';
@@ -175,8 +175,9 @@ impl Line {
         self.is_verbatim
     }
 
-    /// Removes trailing white space from the last span.
+    /// Removes trailing white space.
     pub fn trimmed(mut self) -> Self {
+        while self.spans.pop_if(|(_, text)| text.trim_end().is_empty()).is_some() {}
         if let Some((_, text)) = self.spans.last_mut() {
             text.truncate(text.trim_end().len());
         }

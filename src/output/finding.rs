@@ -11,6 +11,9 @@ use strum::{Display, IntoStaticStr};
 use crate::host::{Pid, UnitId};
 use crate::text::{Text, words};
 
+/// The most sentences of evidence that one call adds to a finding.
+const MAX_SENTENCES: usize = 8;
+
 /// How much a finding matters. The worst severity sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, IntoStaticStr)]
 pub enum Severity {
@@ -71,6 +74,28 @@ impl From<Code> for &'static str {
     }
 }
 
+/// How a finding's cause relates to other findings, so that the text tells each cause once.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    /// No other finding has the same cause.
+    Own,
+    /// The finding only follows from the finding with this code about this unit, provided that
+    /// there is one and that it names all of this finding's processes.
+    FollowsFrom(Code, UnitId),
+    /// Other units can have a finding with the same cause.
+    Shared(SharedCause),
+}
+
+/// What the findings of several units have in common.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SharedCause {
+    /// The words that follow the list of units in their joint message, in the plural.
+    pub predicate: String,
+    /// How many words at the end of the fix's command differ from unit to unit. The joint fix has
+    /// those words of every finding.
+    pub operand_count: usize,
+}
+
 /// One thing that is wrong with the host, or that an event would break.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
@@ -84,9 +109,13 @@ pub struct Finding {
     pub message: String,
     /// Sentences that support the message.
     pub evidence: Vec<String>,
+    /// Further evidence, which only the JSON gives.
+    pub details: Vec<String>,
+    pub cause: Cause,
     /// The command that fixes the problem, if there is one.
     pub fix_argv: Option<Vec<Text>>,
-    /// What to do, in words. Without a command, the first entry is shown as the fix.
+    /// What to do, in words. Without a command, the first entry is shown as the fix. The text
+    /// shows only one entry after the fix, which should be the fix for good.
     pub advice: Vec<String>,
 }
 
@@ -105,6 +134,8 @@ impl Finding {
             pids: Vec::new(),
             message,
             evidence: Vec::new(),
+            details: Vec::new(),
+            cause: Cause::Own,
             fix_argv: None,
             advice: Vec::new(),
         }
@@ -118,9 +149,25 @@ impl Finding {
 
     /// Adds the first few sentences as evidence. The rest of a lazy iterator is never evaluated.
     pub fn evidence(mut self, sentences: impl IntoIterator<Item = String>) -> Self {
-        const MAX_SENTENCES: usize = 8;
         self.evidence.extend(sentences.into_iter().take(MAX_SENTENCES));
         self
+    }
+
+    /// Works like [`Self::evidence`], for sentences that the operator can do without.
+    pub fn details(mut self, sentences: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.details.extend(sentences.into_iter().take(MAX_SENTENCES).map(Into::into));
+        self
+    }
+
+    /// Marks the finding as a consequence of another. See [`Cause::FollowsFrom`].
+    pub fn follows_from(self, code: Code, unit: &UnitId) -> Self {
+        Self { cause: Cause::FollowsFrom(code, unit.clone()), ..self }
+    }
+
+    /// Lets the text tell the finding together with its like in other units. See [`SharedCause`].
+    pub fn shared(self, predicate: impl Into<String>, operand_count: usize) -> Self {
+        let cause = Cause::Shared(SharedCause { predicate: predicate.into(), operand_count });
+        Self { cause, ..self }
     }
 
     /// Adds a piece of advice after any that the finding has already.

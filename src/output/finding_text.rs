@@ -3,35 +3,50 @@
 //! A finding is a warning or a note about the host, with a code and a fix. Its `fix_argv` is the
 //! command that fixes the problem, if there is such a command.
 
-use super::doc::{Doc, Tone, labelled, line, plain};
-use super::finding::{Finding, Severity};
+use super::doc::{Doc, Line, Tone, labelled, line, plain};
+use super::finding::{Code, Finding, Severity};
+use super::finding_groups::{FindingGroup, group_by_cause};
 use crate::text::words;
 
-/// Lays out one finding: its severity, code and unit, then its message, evidence, fix and advice.
+/// Lays out one finding: its severity, code and unit, then its message, evidence and fixes.
 pub fn finding(finding: &Finding) -> Doc {
-    let unit = finding.unit.as_ref().map(|unit| format!(" · {unit}")).unwrap_or_default();
-    let heading = line(finding.severity.into(), finding.severity)
-        .add(Tone::Plain, " ")
-        .add(Tone::Strong, finding.code)
-        .add(Tone::Dim, unit);
+    let unit = finding.unit.as_ref().map(ToString::to_string);
+    [vec![heading(finding, &[], unit)], body(finding)].concat()
+}
 
-    let mut doc = vec![heading, labelled("  ", &finding.message)];
+fn heading(finding: &Finding, further_codes: &[Code], subject: Option<String>) -> Line {
+    let mut heading = line(finding.severity.into(), format_args!("{} ", finding.severity))
+        .hanging()
+        .add(Tone::Strong, finding.code);
+    for code in further_codes {
+        heading = heading.add(Tone::Plain, format_args!(", {code}"));
+    }
+    heading.add(Tone::Dim, subject.map(|subject| format!(" · {subject}")).unwrap_or_default())
+}
+
+/// Returns the message and the evidence, with one fix for now and at most one for good.
+fn body(finding: &Finding) -> Doc {
+    let mut doc = vec![labelled("  ", &finding.message)];
     doc.extend(finding.evidence.iter().map(|sentence| labelled("  - ", sentence)));
     // A command is marked as verbatim, so that it is not wrapped and can be pasted.
     doc.push(match finding.fix_argv {
         Some(_) => labelled("  Fix: ", "").add(Tone::Accent, finding.fix()).verbatim(),
         None => labelled("  Fix: ", finding.fix()),
     });
-    doc.extend(finding.further_advice().iter().map(|sentence| labelled("       ", sentence)));
+    doc.extend(finding.further_advice().first().map(|sentence| labelled("       ", sentence)));
     doc
 }
 
-/// Lays out findings one below another, with a blank line before each.
+/// Lays out the findings, with each cause once and a blank line before each.
 pub fn list_findings(findings: &[Finding]) -> Doc {
     let mut doc = Doc::new();
-    for listed in findings {
-        doc.push(plain(""));
-        doc.extend(finding(listed));
+    for FindingGroup { finding, further_codes, unit_count } in group_by_cause(findings) {
+        let subject = match unit_count {
+            1 => finding.unit.as_ref().map(ToString::to_string),
+            count => Some(format!("{count} units")),
+        };
+        doc.extend([plain(""), heading(&finding, &further_codes, subject)]);
+        doc.extend(body(&finding));
     }
     doc
 }

@@ -74,8 +74,8 @@ pub fn unitscope_for_unit(host: &Host, subcommand: &str, unit: &UnitId) -> Vec<T
     with_unit(command, unit)
 }
 
-/// Returns the advice that gives a running daemon a service, as a clause such as "give it a service
-/// with `unitscope promote 188`". `flags` are added to that command. The result is `None` for a
+/// Returns the advice that gives a running daemon a service, as a clause such as "give solr a
+/// service with `unitscope promote 188`". `flags` are added to that command. The result is `None` for a
 /// process that must not get a service, such as a container or its monitor.
 pub fn service_advice(inquiry: &Inquiry, pid: Pid, flags: &[&str]) -> Option<String> {
     let signal_state = inquiry.ignoring_gaps(|| inquiry.signal_state(pid));
@@ -83,12 +83,13 @@ pub fn service_advice(inquiry: &Inquiry, pid: Pid, flags: &[&str]) -> Option<Str
     if is_container || program_behaviour::is_kept_by_runtime(inquiry, pid) {
         return None;
     }
+    let name = inquiry.host.name(pid);
     if let Some(unit) = enabled_services::find_by_name(inquiry, pid) {
         let restart = words::shell_line(&systemctl_for_unit(inquiry.host, "restart", unit));
-        return Some(format!("end it and use its enabled service, with `{restart}`"));
+        return Some(format!("end {name} and use its enabled service, with `{restart}`"));
     }
     let command = [unitscope(inquiry.host, "promote", [pid]), argv("", flags)].concat();
-    Some(format!("give it a service with `{}`", words::shell_line(&command)))
+    Some(format!("give {name} a service with `{}`", words::shell_line(&command)))
 }
 
 /// Returns `systemd-analyze verify` for the unit. That tool finds a system unit by its name, and a

@@ -98,7 +98,7 @@ fn finding(finding: &Finding) -> Value {
         "manager_uid": finding.unit.as_ref().and_then(|unit| unit.manager.uid()),
         "pids": finding.pids,
         "message": finding.message,
-        "evidence": finding.evidence,
+        "evidence": finding.evidence.iter().chain(&finding.details).collect::<Vec<_>>(),
         "fix": finding.fix(),
         "fix_argv": finding.fix_argv.as_ref().map(|argv| argv.iter().map(text).collect::<Value>()),
         "advice": finding.further_advice(),

@@ -8,9 +8,11 @@
 
 pub mod doc;
 pub mod finding;
+mod finding_groups;
 pub mod finding_text;
 pub mod fixes;
 pub mod json;
+pub mod log_text;
 pub mod refusal_text;
 pub mod terminal;
 pub mod unread_text;

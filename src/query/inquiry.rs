@@ -17,7 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::gap::{self, Gap, GapReason, GapSubject, Unread};
 use super::gap_log::{FirstGaps, GapLog, GapPolicy};
 use super::holders::Holders;
-use super::job_queue::JobQueue;
+use super::job_graph::JobGraph;
 use super::roles::{MainAndControlIndex, ProcessTree};
 use crate::host::{Fact, Host, Manager, Need, ReadError, UnitId};
 use crate::text::Text;
@@ -45,7 +45,7 @@ pub(super) struct Caches<'h> {
     /// For each manager, the timers, paths and sockets by the unit that they start.
     pub triggers: Cache<Manager, FxHashMap<&'h UnitId, Vec<&'h UnitId>>>,
     /// The jobs of each manager, and which of them wait for which.
-    pub job_queues: Cache<Manager, JobQueue<'h>>,
+    pub job_graphs: Cache<Manager, JobGraph<'h>>,
     /// For a program's name, the loaded system services that are named like it.
     pub services_named_like: Cache<Text, Vec<&'h UnitId>>,
     /// Whether each manager has any failed unit.

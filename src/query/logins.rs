@@ -81,3 +81,10 @@ pub fn is_user_daemon(inquiry: &Inquiry, unit: &UnitId) -> bool {
             !files.is_packaged() || (files.is_installable() && inquiry.triggers_of(unit).is_empty())
         })
 }
+
+/// Returns whether the unit is the service or the socket of an SSH server, going by its name.
+pub fn is_ssh_unit(unit: &UnitId) -> bool {
+    // A service such as ssh-tunnel is a client.
+    let prefix = if unit.kind() == UnitKind::Socket { "ssh" } else { "sshd" };
+    unit.stem() == "ssh" || unit.name().starts_with(prefix) || unit.name().starts_with("dropbear")
+}

@@ -31,7 +31,8 @@
 //! | `rescues`, `protection` | Which processes unitscope has moved out of a unit, or will move |
 //! | `processes`, `programs`, `program_behaviour`, `package_managers` | What a process runs |
 //! | `holders`, `open_files`, `rights` | What a process has open, and what it may do |
-//! | `units`, `progress`, `job_queue`, `instances` | A unit's state, and what its job waits for |
+//! | `units`, `progress`, `instances` | A unit's state |
+//! | `job_queue`, `job_graph` | Which jobs wait for which |
 //! | `enabled_services`, `service_names`, `promotions` | Which service a daemon has, or what its new one is called |
 //! | `requests` | What a command line asks of systemd |
 //! | `logins` | What belongs to a login |
@@ -49,6 +50,7 @@ mod gap_log;
 mod holders;
 mod inquiry;
 pub mod instances;
+mod job_graph;
 pub mod job_queue;
 pub mod logins;
 pub mod losses;

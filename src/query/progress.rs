@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::inquiry::Inquiry;
-use super::job_queue::{JobQueue, jobs_behind, queued_job};
+use super::job_queue::{awaited_jobs, jobs_behind, queued_job};
 use super::requests;
 use super::roles::Role;
 use crate::host::{ActiveState, JobType, KillMode, Pid, SubState, UnitId, UnitKind};
@@ -90,6 +90,8 @@ pub struct JobProgress {
     pub held_by: Vec<Pid>,
     /// The units whose jobs are directly ahead of this unit's job.
     pub waits_for: Vec<UnitId>,
+    /// The unit ahead, directly or in turn, that has been starting or stopping for the longest.
+    pub blocked_by: Option<UnitId>,
     /// Whether this unit is stopping, or some unit ahead of it is.
     pub is_held_by_stop: bool,
 }
@@ -103,18 +105,15 @@ pub fn job_progress(inquiry: &Inquiry, unit: &UnitId) -> Option<JobProgress> {
         return None;
     }
 
-    let (directly_ahead, all_ahead) = if job.is_some_and(|job| !job.is_running) {
-        let queue = JobQueue::for_manager(inquiry, unit.manager);
-        (queue.directly_ahead(unit), queue.all_ahead(unit))
-    } else {
-        (Vec::new(), Vec::new())
-    };
+    let (directly_ahead, all_ahead) = awaited_jobs(inquiry, unit);
     let stop = stop_under_way(inquiry, unit);
-    let (waited, held_by) = if let Some(elapsed) = elapsed {
-        (elapsed, awaited_processes(inquiry, unit, stop))
-    } else {
-        let times_ahead = all_ahead.iter().filter_map(|ahead| time_in_transition(inquiry, ahead));
-        (times_ahead.max().unwrap_or_default(), Vec::new())
+    let slowest_ahead = all_ahead
+        .iter()
+        .filter_map(|ahead| Some((time_in_transition(inquiry, ahead)?, *ahead)))
+        .max();
+    let (waited, held_by) = match elapsed {
+        Some(elapsed) => (elapsed, awaited_processes(inquiry, unit, stop)),
+        None => (slowest_ahead.map(|(time, _)| time).unwrap_or_default(), Vec::new()),
     };
     let has_begun = elapsed.is_some() || job.is_some_and(|job| job.is_running);
     Some(JobProgress {
@@ -123,6 +122,7 @@ pub fn job_progress(inquiry: &Inquiry, unit: &UnitId) -> Option<JobProgress> {
         stop,
         waited,
         held_by,
+        blocked_by: slowest_ahead.map(|(_, unit)| unit.clone()),
         is_held_by_stop: is_stopping(inquiry, unit)
             || all_ahead.iter().any(|ahead| is_stopping(inquiry, ahead)),
         waits_for: directly_ahead.into_iter().cloned().collect(),

@@ -118,7 +118,8 @@ impl JobRequest {
         Some(Self {
             verb_for_unnamed,
             verb: parsed_verb,
-            starts_stopped_unit: parsed_verb == Verb::Start || UNCONDITIONAL_RESTARTS.contains(&verb),
+            starts_stopped_unit: parsed_verb == Verb::Start
+                || UNCONDITIONAL_RESTARTS.contains(&verb),
             names: names.into_iter().map(String::from).collect(),
             is_for_user_manager: has_option(args, "--user") || has_option(args, "--user-manager"),
             // A D-Bus call returns once the job is queued, and `kill` makes no job.

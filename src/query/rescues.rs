@@ -100,3 +100,15 @@ pub fn is_replaced_at_boot_by(inquiry: &Inquiry, pid: Pid, service: &UnitId) -> 
         inquiry.host.process(pid).and_then(|process| successor_at_boot(inquiry, &process.unit));
     successor.as_ref() == Some(service)
 }
+
+/// The beginning of the name of a drain's scope.
+pub const DRAIN_SCOPE_PREFIX: &str = "unitscope-drain-";
+
+/// Returns whether the process is a drain: a helper of unitscope that reads a rescued process's
+/// pipe in place of a reader that has ended.
+pub fn is_drain(inquiry: &Inquiry, pid: Pid) -> bool {
+    inquiry.host.process(pid).is_some_and(|process| {
+        process.unit.manager == Manager::System
+            && process.unit.name().starts_with(DRAIN_SCOPE_PREFIX)
+    })
+}

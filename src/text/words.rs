@@ -37,6 +37,14 @@ pub fn full_list(items: &[String]) -> String {
     }
 }
 
+/// Joins clauses as "a, b, and c". The last comma keeps apart the clauses that hold lists.
+pub fn join_clauses(clauses: &[String]) -> String {
+    match clauses.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{}, and {last}", rest.join(", ")),
+        _ => clauses.concat(),
+    }
+}
+
 /// Groups the items by key, so that a report can say something once for all items that share it.
 /// The groups are in the order in which their keys first appear.
 pub fn group_by_key<K: Eq + Hash + Clone, T>(
@@ -62,6 +70,13 @@ pub fn count(number: usize, singular: &str, plural: &str) -> String {
 /// Returns `singular` if there is exactly one item, and otherwise `plural`.
 pub fn singular_or_plural<'w, T>(items: &[T], singular: &'w str, plural: &'w str) -> &'w str {
     if items.len() == 1 { singular } else { plural }
+}
+
+/// Turns a clause that begins with an English word into a sentence, with a capital and a full stop.
+pub fn sentence(clause: &str) -> String {
+    let mut characters = clause.chars();
+    let initial = characters.next().map(|initial| initial.to_ascii_uppercase());
+    initial.into_iter().chain(characters).chain(['.']).collect()
 }
 
 /// Formats a duration in one unit, rounded down: "250 ms", "1.5 s", "90 s", "15 min", "3 h" or

@@ -13,13 +13,17 @@ use super::process::{
     format_user,
 };
 use super::unit_view::{Activity, UnitView};
+use crate::forecast::fate::FateKind;
 use crate::forecast::scenario::Action;
-use crate::host::{Host, UnitId};
+use crate::host::{Host, Pid, UnitId};
 use crate::output::doc::{Cell, Doc, Line, Tone, cell, line, plain, table};
 use crate::query::roles::Member;
+use crate::text::words;
 
 /// The most characters of a command line that a row shows.
 const COMMAND_LIMIT: usize = 300;
+/// The most characters of a name in the list of orphans, which keeps the fate within 80 columns.
+const NAME_LIMIT: usize = 18;
 
 /// Returns the name to show for a unit. A container's scope goes by the container's name. Without
 /// systemd, the root slice stands for "(no unit)".
@@ -100,7 +104,7 @@ fn member_cells(host: &Host, unit: &UnitId, member: &Member) -> Vec<Cell> {
     ]
 }
 
-/// Lays out the answer of `orphans`: a row for each orphan or leftover, with its evidence below.
+/// Lays out the answer of `orphans`: how many would die, and a row for each orphan or leftover.
 ///
 /// An empty list is reported as good news only if `is_complete` says that everything was read.
 pub fn orphans(host: &Host, orphans: &[Orphan], is_complete: bool) -> Doc {
@@ -117,29 +121,38 @@ pub fn orphans(host: &Host, orphans: &[Orphan], is_complete: bool) -> Doc {
         .iter()
         .filter_map(|orphan| host.process(orphan.pid))
         .any(|process| Action::usual_for(&process.unit) == Action::Logout);
-    let fate_heading = if has_login_session { "ON RESTART OR LOGOUT" } else { "ON RESTART" };
-    let headings = [">PID", ">PPID", "PROGRAM", "UNIT", "ROLE", "HOW", fate_heading, "COMMAND"];
+    let event = if has_login_session { "a restart or a logout" } else { "a restart" };
+    let headings = [">PID", "PROGRAM", "UNIT", "ROLE", "HOW", "FATE", "COMMAND"];
     let cells = orphans.iter().map(|orphan| orphan_cells(host, orphan)).collect();
-    let mut rows = table(&headings, cells, /* indent */ 0, /* gap */ 2).into_iter();
-    let header = rows.next();
-
-    let mut doc = Doc::from_iter(header);
-    for (row, orphan) in rows.zip(orphans) {
-        doc.push(row);
-        doc.push(plain("      ").hanging().add(Tone::Dim, orphan.evidence.join(" ")));
-    }
+    let mut doc = vec![orphans_verdict(host, orphans, event, is_complete)];
+    doc.extend(table(&headings, cells, /* indent */ 2, /* gap */ 2));
     doc
 }
 
+/// Names the orphans with the worst fate in `event`, which happens to each orphan's own unit.
+fn orphans_verdict(host: &Host, orphans: &[Orphan], event: &str, is_complete: bool) -> Line {
+    // The worst fate sorts first.
+    let worst = orphans.iter().map(|orphan| orphan.fate).min().unwrap_or(FateKind::Unknown);
+    let pids: Vec<Pid> = orphans.iter().filter(|it| it.fate == worst).map(|it| it.pid).collect();
+    let names = host.names(&pids);
+    let verdict = match worst {
+        FateKind::Dies => format!("{names} would die in {event}."),
+        FateKind::AtRisk => format!("{names} would be at risk in {event}."),
+        FateKind::Unknown => format!("Whether {names} would survive {event} is unknown."),
+        FateKind::Survives if is_complete => format!("Each of these would survive {event}."),
+        FateKind::Survives => return line(Tone::Warn, "This list may be incomplete."),
+    };
+    line(worst.into(), verdict)
+}
+
 fn orphan_cells(host: &Host, orphan: &Orphan) -> Vec<Cell> {
-    let unit = host.process(orphan.pid).map(|process| process.unit.to_string());
+    let unit = host.process(orphan.pid).map(|process| host.short_unit_name(&process.unit));
     // A program that is meant to outlive its parent, such as a tmux server, raises no alarm.
     let fate_tone = if orphan.is_by_design { Tone::Plain } else { orphan.fate.into() };
     vec![
         cell(Tone::Plain, orphan.pid),
-        cell(Tone::Plain, format_parent(host, orphan.pid)),
-        cell(Tone::Strong, host.name(orphan.pid)),
-        cell(Tone::Plain, unit.unwrap_or_default()),
+        cell(Tone::Strong, words::truncate(&host.name(orphan.pid), NAME_LIMIT)),
+        cell(Tone::Plain, words::truncate(&unit.unwrap_or_default(), NAME_LIMIT)),
         cell(Tone::Plain, orphan.role),
         cell(Tone::Plain, orphan.detachment),
         cell(fate_tone, orphan.fate),

@@ -20,7 +20,7 @@ use super::threads::refresher::{RefreshRequest, Refresher, RefresherHandle};
 use super::threads::terminal_input;
 use super::{draw, terminal};
 use crate::host::Manager;
-use crate::output::doc::{Doc, Tone, labelled, line};
+use crate::output::doc::{Doc, Line, Tone, line};
 use crate::output::terminal::TerminalCapabilities;
 use crate::query::{ErrorCode, Refusal};
 use crate::source::Source;
@@ -60,12 +60,15 @@ fn terminal_refusal(error: &io::Error) -> Refusal {
     Refusal::new(ErrorCode::Terminal, format!("the screen failed: {}", io_error_text(error)))
 }
 
-fn changes_report(changes: &[String]) -> Doc {
+fn changes_report(changes: &[Line]) -> Doc {
     if changes.is_empty() {
         return Doc::new();
     }
-    let mut doc = vec![line(Tone::Strong, "Changes made (also in `journalctl -t unitscope`):")];
-    doc.extend(changes.iter().map(|change| labelled("  ", change)));
+    let mut doc = vec![line(
+        Tone::Strong,
+        "You made these changes. `journalctl -t unitscope` has the record.",
+    )];
+    doc.extend_from_slice(changes);
     doc
 }
 

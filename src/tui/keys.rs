@@ -23,15 +23,11 @@ pub enum Intent {
     Pause,
     SwitchAction,
     KillModes,
-    ServiceFile,
     UnitFiles,
-    Slices,
     Sort,
     Fold,
     Unfold,
     Zoom,
-    ScrollLeft,
-    ScrollRight,
     Copy,
     ToggleMouse,
     Findings,
@@ -39,8 +35,6 @@ pub enum Intent {
     Why,
     Logout,
     Reboot,
-    MarkStale,
-    Changes,
     Move,
     Restart,
     Stop,
@@ -64,7 +58,7 @@ pub enum Intent {
     Edit,
 }
 
-/// The section of the help that lists a key. The group also decides where the key works.
+/// The kind of a key, which decides where the key works.
 #[derive(Clone, Copy, PartialEq)]
 pub enum KeyGroup {
     /// Keys that move the selection, close a dialog or quit.
@@ -104,7 +98,7 @@ const fn character(character: char) -> Key {
 /// The keys for one intent, and the words that explain them.
 pub struct Binding {
     keys: &'static [Key],
-    intent: Intent,
+    pub intent: Intent,
     pub group: KeyGroup,
     /// A word or two for the key bar.
     pub label: &'static str,
@@ -135,66 +129,60 @@ macro_rules! bindings {
 /// Every key binding, in the order of the help.
 pub const BINDINGS: &[Binding] = bindings! {
     Change {
-        character('m') => Move, "move", "Move the marked or selected processes out of their unit, so that they outlive it; on a unit, its orphans";
-        character('r') => Restart, "restart", "Restart the marked or selected units, and compare with the forecast";
-        character('s') => Stop, "stop", "Stop the marked or selected units, and compare with the forecast";
-        character('R') => Reload, "reload", "Reload the unit, and compare with the forecast";
-        character('u') => Undo, "undo", "Undo the move that made the selected scope, or else the last move";
-        character('x') => Reap, "reap", "Reap: end the marked or selected leftovers; on a unit, its duplicates";
-        character('P') => Promote, "promote", "Promote the selected process to a service; on a unit, its one orphan";
-        character('p') => Protect, "protect", "Protect the unit's orphans from its stops, or take that away";
-        character('K') => Signal, "signal", "Send a signal to the marked or selected processes";
+        character('m') => Move, "move", "Move the orphans, or the selected process, to safety";
+        character('r') => Restart, "restart", "Restart the unit, and rescue its orphans first";
+        character('s') => Stop, "stop", "Stop the unit, and rescue its orphans first";
+        character('P') => Promote, "promote", "Promote the selected daemon to a service";
+        character('R') => Reload, "reload", "Reload the unit";
+        character('u') => Undo, "undo", "Undo the selected scope's move, or else the last move";
+        character('x') => Reap, "reap", "End the selected leftover, or the unit's duplicates";
+        character('p') => Protect, "protect", "Protect the unit's orphans, or take the protection away";
+        character('K') => Signal, "signal", "Send a signal to the selected process";
     }
     InPlan {
         character('y') => Confirm, "go ahead", "Go ahead";
         character('!') => ConfirmCritical, "go ahead anyway", "After y, go ahead despite a critical finding";
         character('n') => Decline, "cancel", "Cancel";
-        character('m') => ToggleRescue, "rescue", "Turn off the rescue of the orphans before a restart or stop, or turn it on again";
-        character('d') => ToggleDrain, "drain", "Turn off the drain that sends their output to the journal, or turn it on again";
-        character('t') => ToggleExtent, "extent", "With or without children; for reap, all leftovers; for promote, with a restart now";
-        character('e') => Edit, "name and command", "For promote, type the name, the command, the directory or the user";
+        character('m') => ToggleRescue, "rescue", "Turn the rescue of the orphans off or on";
+        character('d') => ToggleDrain, "drain", "Turn the drain of their output to the journal off or on";
+        character('t') => ToggleExtent, "extent", "Include children, all leftovers or a restart, or not";
+        character('e') => Edit, "name and command", "Edit a promotion's name, command, directory or user";
     }
     Look {
-        Key::Plain(KeyCode::Enter) => Open, "details", "Details of a process, the whole forecast, or jump to an orphan or finding";
+        Key::Plain(KeyCode::Enter) => Open, "details", "Show the details of what is selected";
         character('/') => Search, "search", "Search by unit, command, PID, port, user or state";
-        character('f') => Findings, "findings", "Findings: what is wrong on this host, and the fix";
-        character('l') => Log, "log", "Follow the journal of the selected unit or process; / searches it";
-        character('W') => Why, "why", "Why the selected unit last ended, or a program that was searched for and is gone";
-        character('U') => UnitFiles, "unit file", "The unit's file and its drop-ins";
-        character('T') => Slices, "slices", "The host by slices, with CPU and memory";
-        character('a') => SwitchAction, "other events", "Forecast another event for the unit: restart, stop, reload or crash";
-        character('O') => Logout, "logout", "Forecast a logout: of the selected session, or else your own";
-        character('B') => Reboot, "reboot", "Forecast a reboot";
+        character('f') => Findings, "findings", "List what is wrong on this host, with the fixes";
+        character('l') => Log, "log", "Follow the log of the unit or the process";
+        character('W') => Why, "why", "Tell why the unit, or a searched program, last ended";
+        character('a') => SwitchAction, "other events", "Forecast a stop, a reload or a crash instead";
         character('c') => KillModes, "KillModes", "Compare the four KillModes";
-        character('w') => ServiceFile, "as a service", "The service file that the selected process should have had";
-        character('L') => Changes, "record", "What you have changed so far";
-        character('C') => Copy, "copy", "Copy the selected fix, PID or unit name to your terminal's clipboard";
+        character('O') => Logout, "logout", "Forecast a logout of the selected session, or your own";
+        character('B') => Reboot, "reboot", "Forecast a reboot";
+        character('U') => UnitFiles, "unit file", "Show the unit's file and its drop-ins";
+        character('C') => Copy, "copy", "Copy the selected fix, PID or unit name";
     }
     Arrange {
-        character('>') => Sort, "sort", "Sort the units or the members: as at first, by CPU, by memory or by name";
-        character('z') => Zoom, "zoom", "Zoom: give the pane the whole screen, or take that back";
+        character(' ') => Mark, "mark", "Mark a unit or a process, to act on several at once";
+        character('>') => Sort, "sort", "Sort by CPU, by memory, by name, or as at first";
+        character('z') => Zoom, "zoom", "Give the pane the whole screen, or take that back";
         character('-') => Fold, "fold", "Fold a process's children into its row";
-        character('+'), character('=') => Unfold, "unfold", "Unfold them, or give identical workers a row each";
-        character(']') => ScrollRight, "command", "Show the whole command lines, then scroll them to the right";
-        character('[') => ScrollLeft, "command", "Scroll them back";
-        character(' ') => Mark, "mark", "Mark a unit or a process";
-        character('S') => MarkStale, "mark old code", "Mark the units that run old code and can be restarted";
-        character('Z') => Pause, "pause", "Pause";
-        character('M') => ToggleMouse, "mouse", "Turn the mouse off, so that the terminal selects text, or on again";
+        character('+'), character('=') => Unfold, "unfold", "Unfold a row that stands for several processes";
+        character('Z') => Pause, "pause", "Pause, or go on";
+        character('M') => ToggleMouse, "mouse", "Turn the mouse off or on";
     }
     Navigate {
-        Key::Plain(KeyCode::Up), character('k') => Up, "up", "Up";
-        Key::Plain(KeyCode::Down), character('j') => Down, "down", "Down";
-        Key::Plain(KeyCode::PageUp) => PageUp, "page up", "A page up";
-        Key::Plain(KeyCode::PageDown) => PageDown, "page down", "A page down";
-        character('g'), Key::Plain(KeyCode::Home) => First, "first", "First";
-        character('G'), Key::Plain(KeyCode::End) => Last, "last", "Last";
-        Key::Plain(KeyCode::Tab), Key::Plain(KeyCode::Right) => NextPane, "pane", "Next pane";
-        Key::Plain(KeyCode::BackTab), Key::Plain(KeyCode::Left) => PreviousPane, "pane", "Previous pane";
-        Key::Plain(KeyCode::Esc) => Back, "close", "Close; end the zoom, then clear the search, then the marks";
-        character('?') => Help, "help", "This help";
-        character('q') => Quit, "quit", "Close, or quit";
-        Key::Control('c') => Interrupt, "stop waiting", "Quit; during an action, stop waiting for it";
+        Key::Plain(KeyCode::Tab), Key::Plain(KeyCode::Right) => NextPane, "pane", "Go to the next pane";
+        Key::Plain(KeyCode::BackTab), Key::Plain(KeyCode::Left) => PreviousPane, "pane", "Go to the previous pane";
+        Key::Plain(KeyCode::Up), character('k') => Up, "up", "Go up";
+        Key::Plain(KeyCode::Down), character('j') => Down, "down", "Go down";
+        Key::Plain(KeyCode::PageUp) => PageUp, "page up", "Go up a page";
+        Key::Plain(KeyCode::PageDown) => PageDown, "page down", "Go down a page";
+        character('g'), Key::Plain(KeyCode::Home) => First, "first", "Go to the first row";
+        character('G'), Key::Plain(KeyCode::End) => Last, "last", "Go to the last row";
+        Key::Plain(KeyCode::Esc) => Back, "close", "Close a page, or clear the zoom, search or marks";
+        character('?') => Help, "help", "Show the keys and the words";
+        character('q') => Quit, "quit", "Close a page, or quit";
+        Key::Control('c') => Interrupt, "stop waiting", "Quit, or stop waiting for an action";
         Key::Control('z') => Suspend, "suspend", "Suspend";
         Key::Control('l') => Redraw, "redraw", "Redraw";
     }

@@ -9,10 +9,9 @@
 //! In the text, each event is a headline followed by labelled rows:
 //!
 //! ```text
-//! agent.service was restarted 2h ago, at 2026-03-01 03:00:12 UTC
-//!   How       systemd was asked for a restart
-//!   Asked by  root, with `systemctl restart agent` (PID 344) in upgrade.service
-//!   Ended     solr (2231) as solr in /opt/solr on port 8983: java -jar start.jar
+//! agent.service was restarted 2 h ago, at 2026-03-01 03:00:12 UTC
+//!   Killed:   solr (2231) as solr in /opt/solr on port 8983: java -jar start.jar
+//!   Asked by: root, with `systemctl restart agent` (PID 344) in upgrade.service
 //! ```
 
 use std::fmt::Display;
@@ -22,10 +21,10 @@ use super::event::EndEvent;
 use super::events::WhyAnswer;
 use super::runs::EndKind;
 use super::{dependency_chain, log, wording};
-use crate::host::{Host, JournalEntry};
+use crate::host::{Host, JournalEntry, State};
 use crate::impact::wording::progress;
 use crate::output::doc::{Doc, Line, Tone, labelled, line, plain};
-use crate::output::fixes;
+use crate::output::{fixes, log_text};
 use crate::store::journal_record::{ProcessRecord, Requester};
 use crate::text::{Text, time, words};
 
@@ -42,10 +41,8 @@ pub fn text(host: &Host, subject: &str, answer: &WhyAnswer, is_complete: bool) -
         doc.push(plain(format_args!("Running now: {}.", host.labels(&answer.running))));
     }
     if let Some(pending_job) = &answer.pending_job {
-        let job = progress::job_type_name(pending_job);
-        let state = progress::describe_progress(pending_job);
-        let advice = format!("`unitscope check {subject}` says what holds it up.");
-        doc.push(line(Tone::Warn, format_args!("A {job} is under way: {state}. {advice}")));
+        let state = progress::progress_sentence(pending_job);
+        doc.push(line(Tone::Warn, format_args!("{state} See `unitscope check {subject}`.")));
     }
     if let Some(last_line) = &answer.unexplained_last_line {
         doc.extend(vanished_process_lines(host, subject, last_line));
@@ -53,15 +50,20 @@ pub fn text(host: &Host, subject: &str, answer: &WhyAnswer, is_complete: bool) -
         doc.push(plain(no_events_sentence(subject, answer, is_complete)));
     }
 
-    for (index, event) in answer.events.iter().enumerate() {
-        if index > 0 && is_repetition(event, &answer.events[index - 1]) {
-            doc.push(headline(host, event).add(Tone::Dim, ", in the same way"));
-            continue;
-        }
+    for (index, (event, repetitions)) in without_repetitions(&answer.events).into_iter().enumerate()
+    {
         if !doc.is_empty() {
             doc.push(plain(""));
         }
-        doc.extend(event_lines(host, event, /* is_brief */ subject.is_empty()));
+        // Only the newest event of the subject is told in full, so that it stays on the screen.
+        let is_brief = subject.is_empty() || index > 0;
+        doc.extend(event_lines(host, event, is_brief, answer.has_recorder));
+        if let Some(oldest) = repetitions.last() {
+            let times = words::count(repetitions.len(), "more time", "more times");
+            let span = event.ending.ended_at.saturating_sub(oldest.ending.ended_at);
+            let span = words::duration(Duration::from_secs(span.div_ceil(1_000_000)));
+            doc.push(row("Before", format_args!("{times} in the same way, within {span}")));
+        }
     }
 
     if answer.has_older {
@@ -69,7 +71,7 @@ pub fn text(host: &Host, subject: &str, answer: &WhyAnswer, is_complete: bool) -
     }
     if should_suggest_watch(answer) {
         let enable = words::shell_line(&fixes::unitscope(host, "watch", ["--enable"]));
-        doc.extend(footnote(&format!("To record next time who asked, and what ended: {enable}")));
+        doc.extend(footnote(&format!("For a full answer next time, run `{enable}`.")));
     }
     doc
 }
@@ -95,7 +97,7 @@ fn vanished_process_lines(host: &Host, subject: &str, last_line: &JournalEntry) 
 }
 
 fn no_events_sentence(subject: &str, answer: &WhyAnswer, is_complete: bool) -> String {
-    let advice = "A process that never logged leaves no trace: ask about the unit that started it.";
+    let advice = "For a program that never logged, ask about the unit that started it.";
     if subject.is_empty() && is_complete {
         "The journal shows no end on this host but routine ones.".into()
     } else if subject.is_empty() {
@@ -118,15 +120,32 @@ fn no_events_sentence(subject: &str, answer: &WhyAnswer, is_complete: bool) -> S
     }
 }
 
-/// Returns whether an event only repeats the event above it: nobody asked for it, its reason is the
-/// same, and it killed no stray. Such an event gets only a headline, so that a crash loop does not
-/// fill the screen.
-fn is_repetition(event: &EndEvent, previous: &EndEvent) -> bool {
-    event.unit == previous.unit
-        && event.cause.requester.is_none()
-        && event.ending.job.is_none()
+/// Returns each event that the text tells, with the older events of its unit that only repeat it. A
+/// crash loop thus does not fill the screen.
+fn without_repetitions(events: &[EndEvent]) -> Vec<(&EndEvent, Vec<&EndEvent>)> {
+    let mut told: Vec<(&EndEvent, Vec<&EndEvent>)> = Vec::new();
+    for event in events {
+        match told.iter_mut().rfind(|(newer, _)| newer.unit == event.unit) {
+            Some((newer, repetitions)) if is_repetition(event, newer) => repetitions.push(event),
+            _ => told.push((event, Vec::new())),
+        }
+    }
+    told
+}
+
+/// Returns whether an event only repeats a newer one: nobody asked for it, it ended in the same way,
+/// and it killed no stray.
+fn is_repetition(event: &EndEvent, newer: &EndEvent) -> bool {
+    // Only the newest run's command is known, so the words for two equal endings can differ.
+    let (ending, other) = (&event.ending, &newer.ending);
+    event.cause.requester.is_none()
+        && ending.job.is_none()
         && event.restart_cancelled_by.is_none()
-        && wording::describe_event(event) == wording::describe_event(previous)
+        && (ending.kind(), &ending.exit, &ending.result)
+            == (other.kind(), &other.exit, &other.result)
+        && ending.oom_victims == other.oom_victims
+        && wording::describe_cause(&event.unit, &event.cause)
+            == wording::describe_cause(&newer.unit, &newer.cause)
         && !event.ended_processes.iter().any(ProcessRecord::was_taken_along)
 }
 
@@ -141,35 +160,39 @@ fn should_suggest_watch(answer: &WhyAnswer) -> bool {
 }
 
 /// Returns the lines of one event. A brief event lacks the log and the run's own processes.
-fn event_lines(host: &Host, event: &EndEvent, is_brief: bool) -> Doc {
+fn event_lines(host: &Host, event: &EndEvent, is_brief: bool, has_recorder: bool) -> Doc {
+    let mut doc = vec![headline(host, event)];
+    doc.extend(killed_rows(event, is_brief, has_recorder));
+
     let chain = &event.cause.chain;
     let is_direct = chain.is_empty() || (chain.len() == 1 && dependency_chain::is_shutdown(chain));
-    let reason_label = if is_direct { "How" } else { "Through" };
-    let mut doc = vec![headline(host, event), row(reason_label, wording::describe_event(event))];
+    if !wording::is_plain_request(event) {
+        doc.push(row(if is_direct { "How" } else { "Through" }, wording::describe_event(event)));
+    }
     if event.is_from_unit_history {
-        doc.push(row("", "This is from systemd's own memory: the journal does not have it."));
+        doc.push(row("", "systemd remembers this end, but the journal does not have it."));
     }
     doc.extend(match &event.cause.requester {
         Some(requester) => requester_rows(requester),
         None => unknown_requester_rows(event),
     });
-    for (index, process) in event.rescued.iter().take(PROCESS_LIMIT).enumerate() {
-        let text = format!("{} ({}), into {}", process.name, process.pid, process.scope);
-        doc.push(row(if index == 0 { "Rescued" } else { "" }, "").add(Tone::Good, text));
+    if !event.rescued.is_empty() {
+        let moves =
+            event.rescued.iter().map(|it| format!("{} ({}) to {}", it.name, it.pid, it.scope));
+        let text = words::list_lazily(event.rescued.len(), moves);
+        doc.push(row("Rescued", "").add(Tone::Good, text));
     }
-    if event.rescued.len() > PROCESS_LIMIT {
-        doc.push(row("", format_args!("and {} more", event.rescued.len() - PROCESS_LIMIT)));
-    }
-    doc.extend(ended_rows(event, is_brief));
-    doc.extend(aftermath_rows(event));
-    for (index, text) in event.log.iter().enumerate().filter(|_| !is_brief) {
-        doc.push(row(if index == 0 { "Log" } else { "" }, text));
+    doc.extend(aftermath_rows(host, event));
+    if !is_brief {
+        for (index, text) in log_text::last_rows(&event.log).iter().enumerate() {
+            doc.push(row(if index == 0 { "Log" } else { "" }, text));
+        }
     }
     doc
 }
 
 /// Returns the rows that say whether the unit was started again, and by whom.
-fn aftermath_rows(event: &EndEvent) -> Doc {
+fn aftermath_rows(host: &Host, event: &EndEvent) -> Doc {
     let ending = &event.ending;
     let mut clauses = Vec::new();
     if let Some(cause) = &event.restart_cancelled_by {
@@ -194,12 +217,19 @@ fn aftermath_rows(event: &EndEvent) -> Doc {
         } else {
             format!("{} later", words::duration(Duration::from_secs(down_time.as_secs())))
         };
-        clauses.push(format!("it was up again {delay}{}", by.unwrap_or_default()));
+        // That a restart brings its unit up at once goes without saying.
+        if ending.kind() != EndKind::Restart || down_time.as_secs() > 0 {
+            clauses.push(format!("it was up again {delay}{}", by.unwrap_or_default()));
+        }
     } else if event.is_still_down {
-        clauses.push("it has not been started again".into());
+        let state = host.unit(&event.unit).and_then(|unit| unit.state.get());
+        clauses.push(if state.is_some_and(State::awaits_auto_restart) {
+            "systemd is about to start it again".into()
+        } else {
+            "it has not been started again".into()
+        });
     }
-    let label = |index| if index == 0 { "Then" } else { "" };
-    clauses.into_iter().enumerate().map(|(index, clause)| row(label(index), clause)).collect()
+    if clauses.is_empty() { Doc::new() } else { vec![row("Then", clauses.join(", and "))] }
 }
 
 fn headline(host: &Host, event: &EndEvent) -> Line {
@@ -230,7 +260,10 @@ fn requester_rows(requester: &Requester) -> Doc {
         None => "; inferred, as that command names this job",
     };
     let mut doc = vec![row("Asked by", wording::describe_requester(requester) + note)];
-    for (name, pid, command) in &requester.ancestors {
+    // A login shell, whose name begins with a hyphen, and the server above it say nothing new.
+    let ancestors =
+        requester.ancestors.iter().take_while(|(.., command)| !command.starts_with('-'));
+    for (name, pid, command) in ancestors {
         let command = words::truncate(command, ANCESTOR_COMMAND_LIMIT);
         doc.push(row("", format_args!("run by {name} ({pid}): {command}")));
     }
@@ -246,10 +279,10 @@ fn unknown_requester_rows(event: &EndEvent) -> Doc {
     let explanation = match event.ending.kind() {
         _ if event.cause.logged_out_user.is_some() => None,
         EndKind::Stop | EndKind::Restart if began_with_job => {
-            Some("unknown: nothing in the journal names the request")
+            Some("unknown. The journal does not name the request.")
         }
         EndKind::Killed if !event.ending.was_reloading => {
-            Some("unknown: the journal does not say who sends a signal")
+            Some("unknown. The journal does not say who sends a signal.")
         }
         _ => None,
     };
@@ -257,46 +290,53 @@ fn unknown_requester_rows(event: &EndEvent) -> Doc {
     let mut doc = Vec::from_iter(explanation.map(|text| row("Asked by", text)));
     if !event.concurrent_activity.is_empty() {
         let activity = words::list(&event.concurrent_activity);
-        doc.push(row("Meanwhile", format_args!("{activity} ran, which proves nothing")));
+        doc.push(row("Perhaps", format_args!("{activity} ran at that time")));
     }
     doc
 }
 
 /// Returns the rows that list the processes that ended, and say how far that list can be trusted.
-fn ended_rows(event: &EndEvent, is_brief: bool) -> Doc {
-    let mut processes: Vec<&ProcessRecord> = event.ended_processes.iter().collect();
-    processes.retain(|process| !is_brief || process.was_taken_along());
+/// The run's own processes were meant to end, so they only get their names.
+fn killed_rows(event: &EndEvent, is_brief: bool, has_recorder: bool) -> Doc {
+    let (taken_along, own): (Vec<&ProcessRecord>, Vec<&ProcessRecord>) =
+        event.ended_processes.iter().partition(|process| process.was_taken_along());
     let mut doc = Doc::new();
-    for (index, process) in processes.iter().take(PROCESS_LIMIT).enumerate() {
-        doc.extend(process_rows(if index == 0 { "Ended" } else { "Also" }, process));
+    for (index, process) in taken_along.iter().take(PROCESS_LIMIT).enumerate() {
+        doc.extend(process_rows(if index == 0 { "Killed" } else { "" }, process));
     }
-    let unlisted_count = processes.len().saturating_sub(PROCESS_LIMIT) + event.omitted_count;
+    let unlisted_count = taken_along.len().saturating_sub(PROCESS_LIMIT) + event.omitted_count;
     if unlisted_count > 0 {
         doc.push(row("", format_args!("and {unlisted_count} more")));
     }
-    let victims = &event.ending.oom_victims;
-    let is_certain = event.is_recorded || (!victims.is_empty() && victims.len() == processes.len());
-    if is_certain || is_brief || event.has_unit_kept_running {
+    if is_brief {
         return doc;
     }
+    if !own.is_empty() {
+        let labels: Vec<String> = own.iter().map(|process| process.label()).collect();
+        doc.push(row("Ended", words::full_list(&labels)));
+    }
 
+    let victims = &event.ending.oom_victims;
+    let is_certain = event.is_recorded
+        || event.has_unit_kept_running
+        || (!victims.is_empty() && victims.len() == event.ended_processes.len());
     let has_started =
         event.ending.kind() != EndKind::Skipped && event.ending.failed_start.is_none();
-    if !processes.is_empty() {
-        let caveat = "Inferred, and may be incomplete: systemd named these, or they had logged \
-                      from that run and are gone. One may have ended earlier.";
+    let recorder = if has_recorder { "did not record this" } else { "was not running" };
+    if !is_certain && !event.ended_processes.is_empty() {
+        let caveat =
+            format!("This is inferred, and may be incomplete. `unitscope watch` {recorder}.");
         doc.push(row("", "").add(Tone::Dim, caveat));
-    } else if has_started {
-        let caveat = "none is known. This was not recorded, so it may be incomplete.";
-        doc.push(row("Ended", "").add(Tone::Dim, caveat));
+    } else if !is_certain && has_started {
+        doc.push(row("Killed", format_args!("unknown. `unitscope watch` {recorder}.")));
     }
     doc
 }
 
-/// Returns the rows about one ended process, with the command that starts it again if there is one.
+/// Returns the rows about one killed process, with the command that starts it again if there is
+/// one.
 fn process_rows(label: &str, process: &ProcessRecord) -> Doc {
-    let tone = if process.was_taken_along() { Tone::Bad } else { Tone::Plain };
-    let mut doc = vec![row(label, "").add(tone, wording::describe_process(process))];
+    let mut doc = vec![row(label, "").add(Tone::Bad, wording::describe_process(process))];
     if let Some(argv) = &process.start_again_argv {
         let argv: Vec<Text> = argv.iter().map(|word| word.as_str().into()).collect();
         doc.push(row("", "To start it again, without its old environment:"));
@@ -314,7 +354,8 @@ fn process_rows(label: &str, process: &ProcessRecord) -> Doc {
 
 /// Returns an indented row of an event. A row with an empty label continues the row above.
 fn row(label: &str, text: impl Display) -> Line {
-    labelled(format_args!("  {label:<10}"), text)
+    let colon = if label.is_empty() { "" } else { ":" };
+    labelled(format_args!("  {:<10}", [label, colon].concat()), text)
 }
 
 fn footnote(text: &str) -> [Line; 2] {

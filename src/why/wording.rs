@@ -72,6 +72,8 @@ pub fn describe_ending(ending: &RunEnding) -> String {
     };
     match &ending.result {
         None | Some(ServiceResult::Success) => clause,
+        // The clause has the exit status already.
+        Some(ServiceResult::ExitCode) if ending.exit.is_some() => clause,
         Some(result) => format!("{clause} (result: {result})"),
     }
 }
@@ -180,6 +182,18 @@ pub(super) fn describe_event(event: &EndEvent) -> String {
         return "unitscope ended it with a signal".into();
     }
     describe_cause(&event.unit, &event.cause).unwrap_or_else(|| describe_ending(&event.ending))
+}
+
+/// Returns whether the event is a stop or a restart that was asked for directly and went well, so
+/// that [`describe_event`] would only repeat its kind.
+pub(super) fn is_plain_request(event: &EndEvent) -> bool {
+    let ending = &event.ending;
+    matches!(ending.kind(), EndKind::Stop | EndKind::Restart)
+        && !event.has_unit_kept_running
+        && ending.timeout.is_none()
+        && ending.exit.is_none()
+        && matches!(ending.result, None | Some(ServiceResult::Success))
+        && describe_cause(&event.unit, &event.cause).is_none()
 }
 
 /// Says through which units or logout a job arrived, or returns `None` if it was asked for

@@ -322,6 +322,7 @@ fn impact_logout() {
     assert_golden(
         "impact-logout",
         &[
+            (DEMO, "impact --logout"),
             (DAEMONS, "impact --logout ann"),
             (REACH, "impact --logout ann"),
             (DAEMONS, "impact --logout c1 --json"),
@@ -346,6 +347,7 @@ fn impact_stale() {
     assert_golden(
         "impact-stale",
         &[
+            (DEMO, "impact --stale --except ngi*"),
             (DAEMONS, "impact --stale"),
             (HAZARDS, "impact --stale"),
             (DAEMONS, "impact --stale --json"),
@@ -442,6 +444,7 @@ fn why() {
             (FAULTS, "why exhausted"),
             (FAULTS, "why deaf"),
             (DEMO, "why tomcat"),
+            (DEMO, "why"),
             (HISTORY, "why solr --json"),
             (HISTORY, "why web --json"),
             (HISTORY, "why mixed --json"),
@@ -580,6 +583,23 @@ fn protect_and_unprotect() {
 }
 
 #[test]
+fn monitoring() {
+    assert_golden(
+        "monitoring",
+        &[
+            (DEMO, "check --format nagios"),
+            (DEMO, "check filebeat --format nagios"),
+            (DEMO, "check cron --format nagios --ignore policy-rc-d"),
+            (DEMO, "check cro|n --format nagios"),
+            (DEMO, "check --format nagios --ignore no-such-code"),
+            (FIRST_RELEASE, "check cron --format nagios --ignore policy-rc-d"),
+            (DEMO, "check --format prometheus"),
+            (FIRST_RELEASE, "check cron --format prometheus"),
+        ],
+    );
+}
+
+#[test]
 fn help() {
     assert_golden("help", &[(DEMO, "--help")]);
 }
@@ -593,7 +613,9 @@ fn errors() {
             (DEMO, "impact nothing-*"),
             (DEMO, "impact"),
             (DEMO, "impact --logout nobody-at-all"),
-            (DEMO, "impact --logout"),
+            (FAULTS, "impact --logout"),
+            (DEMO, "restart --stale --except [ --dry-run"),
+            (DEMO, "restart nginx --except nginx --dry-run"),
             (DEMO, "tree 99999"),
             (DEMO, "tree :1"),
             (DEMO, "--user-manager nobody-at-all tree cron"),

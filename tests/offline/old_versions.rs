@@ -117,14 +117,15 @@ fn leftovers_block_the_start_only_from_242() {
 
 #[test]
 fn restarting_a_scope_kills_it_before_239() {
-    let old = forecast_restart(&host_with("219", |_| {}), "session-4.scope", None);
+    let session = demo_host().logins.get().unwrap().sessions[0].scope.clone();
+    let old = forecast_restart(&host_with("219", |_| {}), session.name(), None);
     assert_eq!(
         (old.named.rejection, old.effects.processes.all()[0].fate.kind()),
         (None, FateKind::Dies)
     );
     assert_eq!(old.named.comes_back, ComesBack::No(WhyDown::Fails(StartObstacle::NothingToStart)));
 
-    let new = forecast_restart(&host_with("239", |_| {}), "session-4.scope", None);
+    let new = forecast_restart(&host_with("239", |_| {}), session.name(), None);
     assert!(new.named.rejection.is_some());
 }
 

@@ -120,8 +120,8 @@ fn each_view() {
         ("search_by_port", "/3031\n", 80, 24),
         ("help_words", "?G", 80, 24),
         ("zoomed_by_memory", ">>z", 80, 24),
-        ("slices", "T", 80, 24),
-        ("whole_commands", "\t]", 80, 24),
+        ("hanging_stop", "/celery\n", 80, 24),
+        ("no_process", "/backup\n", 80, 24),
     ];
     for (name, keys, width, height) in views {
         insta::assert_snapshot!(name, Screen::after(keys, width, height).text());
@@ -148,7 +148,7 @@ fn only_a_death_that_is_not_expected_is_red() {
 fn random_input_at_any_size_neither_panics_nor_confirms_a_plan_on_a_snapshot() {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut screen = Screen::after("", 80, 24);
-    let keys: Vec<char> = "jkgG\t\t\n\n\x1b\x1b/ Zacfwmrsuxy!dtKL?>z-+[]UTCM".chars().collect();
+    let keys: Vec<char> = "jkgG\t\t\n\n\x1b\x1b/ ZacfmrsuxyP!dtKOB?>z-+UCM".chars().collect();
     for _ in 0..1500 {
         screen.app.update(ScreenEvent::Resized(rng.u16(1..170), rng.u16(1..45)));
         screen.press(keys[rng.usize(..keys.len())]);

@@ -238,7 +238,7 @@ fn a_file_keeps_jobs_events_and_records() {
         ("check", "Queued behind it: store.service"),
         ("check", "ExecStartPre=/bin/false exited with status 1"),
         ("check", "all or part of LimitNOFILE="),
-        ("impact hang", "final-sigterm"),
+        ("impact hang", "stuck for 6 s after the stop signal, with 593 s left"),
         ("why web", "web.service has PartOf=db.service"),
         ("why solr", "systemd-run --unit=solr"),
     ] {

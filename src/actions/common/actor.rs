@@ -13,7 +13,7 @@ use crate::host::{Host, Manager, Pid, UnitId};
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::store::journal;
 use crate::systemd::{BusError, Systemd};
-use crate::text::io_error_text;
+use crate::text::{io_error_text, words};
 
 /// How long an action waits for a manager. This is long enough for a daemon-reexec or a restart of
 /// the bus.
@@ -155,6 +155,19 @@ impl<'a> Actor<'a> {
         self.record_with_fields(action, unit, pids, description, &[]);
     }
 
+    /// Does the same as [`Self::record`], and also gives the description to the operator as a part
+    /// of the action's result.
+    pub fn record_outcome(
+        &mut self,
+        action: &str,
+        unit: Option<&UnitId>,
+        pids: &[Pid],
+        description: &str,
+    ) {
+        self.result.summary.push(words::sentence(description));
+        self.record(action, unit, pids, description);
+    }
+
     /// Does the same as [`Self::record`], with further fields in the entry.
     pub fn record_with_fields(
         &mut self,
@@ -169,11 +182,16 @@ impl<'a> Actor<'a> {
         if let Some(held_entries) = &mut self.held_entries {
             return held_entries.push(entry.fields());
         }
-        let message = entry.message();
-        self.result.record.push(match entry.send() {
-            Ok(()) => message,
-            Err(error) => format!("{message} (not in the journal: {})", io_error_text(&error)),
-        });
+        let mut message = entry.message();
+        if let Err(error) = entry.send() {
+            let why = io_error_text(&error);
+            message = format!("{message} (not in the journal: {why})");
+            let caveat = format!("The record of this change is not in the journal: {why}.");
+            if !self.result.caveats.contains(&caveat) {
+                self.result.caveats.push(caveat);
+            }
+        }
+        self.result.record.push(message);
     }
 
     /// Runs `work`, and sends its journal entries only afterwards. A journald that has stalled then

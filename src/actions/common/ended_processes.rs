@@ -46,7 +46,7 @@ pub fn record_ended<'p>(
                     "could not keep the command lines of the processes that ended: {}",
                     io_error_text(&error)
                 );
-                actor.record("failure", unit, &[], &description);
+                actor.record_outcome("failure", unit, &[], &description);
             }
             vec![command_lines::NOT_STORED.into(); records.len()]
         });

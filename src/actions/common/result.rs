@@ -38,6 +38,10 @@ pub struct ActionResult {
     pub is_batch: bool,
     /// Whether the action was carried out, but its outcome is not what was asked for.
     pub fell_short: bool,
+    /// The sentences that tell the operator what came of the action, apart from its moves.
+    pub summary: Vec<String>,
+    /// The labels of the process trees that were moved, in the order of `scopes`.
+    pub rescued: Vec<String>,
     /// The messages that the action wrote to the journal.
     pub record: Vec<String>,
     /// What the units that did not come up have logged since the job began.
@@ -50,8 +54,8 @@ pub struct ActionResult {
     /// Whether the service of `unitscope promote` did not come up, so that the daemon was started
     /// again as before.
     pub is_rolled_back: bool,
-    /// The sentences that qualify a promotion's result: that the service's command has not been
-    /// tried, or what a rollback could not restore.
+    /// The sentences that qualify the result, as when a promoted service's command has not been
+    /// tried, or the journal has not taken the action's record.
     pub caveats: Vec<String>,
     /// Why the action stopped short.
     pub error: Option<Refusal>,
@@ -75,23 +79,21 @@ pub struct Surprise {
 impl Surprise {
     /// Returns the surprise as a clause, for the operator and for the journal.
     pub fn describe(&self) -> String {
-        let subject = &self.subject;
-        let observed = match self.observed {
-            SubjectState::Missing => return format!("{subject} has not returned"),
-            SubjectState::Empty => {
-                return format!("{subject} is active, but its daemon is not running");
-            }
+        let subject = self.subject.strip_suffix(".service").unwrap_or(&self.subject);
+        let predicate = match self.observed {
             SubjectState::Unknown => {
                 return format!("systemd's result for {subject} was lost, so it may have failed");
             }
-            SubjectState::Dies => "ended",
-            SubjectState::Survives => "still runs",
-            SubjectState::Up => "is up",
-            SubjectState::Down => "is down",
-            SubjectState::Crashed => "has crashed since its start",
+            SubjectState::Missing => "has not returned",
+            SubjectState::Empty => "is active, but its daemon is not running",
+            SubjectState::Dies => "was killed, which the plan did not foresee",
+            SubjectState::Survives => "still runs, but should have ended",
+            SubjectState::Up => "is up, but should be down",
+            SubjectState::Down => "is down, but should be up",
+            SubjectState::Crashed => "failed to start",
             SubjectState::Done => "is done",
         };
-        format!("{subject} {observed}, against the forecast '{}'", self.expected)
+        format!("{subject} {predicate}")
     }
 }
 

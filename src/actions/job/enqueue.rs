@@ -122,11 +122,11 @@ pub fn follow(
     let mut steps = timeline.iter().peekable();
     loop {
         while let Some(step) = steps.next_if(|step| step.at <= began.elapsed()) {
-            actor.progress(&format!(
-                "{:>6}  expected now: {}",
-                words::duration(step.at),
-                step.description
-            ));
+            // The plan has shown what happens at once.
+            if !step.at.is_zero() {
+                let time = words::duration(step.at);
+                actor.progress(&format!("{time:>6}  expected now: {}", step.description));
+            }
         }
 
         let state =

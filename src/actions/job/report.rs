@@ -12,28 +12,31 @@ use crate::forecast::scenario::Action;
 use crate::host::{Exec, Host, UnitId};
 use crate::impact;
 use crate::impact::job::Forecast;
+use crate::impact::report::process_table::Rows;
 use crate::impact::selection::SkippedUnit;
-use crate::output::doc::{Doc, labelled, plain};
+use crate::output::doc::{Doc, labelled};
 use crate::output::finding::Finding;
 use crate::output::json::{self, merged};
 
-/// Returns the plan of one job: the rescues, the forecast and the preparation.
+/// Returns the plan of one job: the verdict, the rescues, the forecast and the preparation.
 pub fn text(
     host: &Host,
     forecast: &Forecast,
     rescues: &MovePlan,
     preparation: &Preparation,
 ) -> PlanText {
-    let mut doc = moves_text(host, rescues);
-    if !rescues.is_empty() {
-        doc.push(plain(""));
-    }
-    doc.push(impact::report::forecast::heading(forecast));
+    let mut doc = vec![impact::report::forecast::verdict_line(host, forecast)];
+    doc.extend(moves_text(host, rescues));
+    doc.push(impact::report::forecast::heading(host, forecast));
     doc.extend(impact::report::forecast::summary(host, forecast));
     doc.extend(preparation_text(preparation));
     PlanText {
         before_findings: doc,
-        after_findings: impact::report::forecast::units_and_processes(host, forecast),
+        after_findings: impact::report::forecast::units_and_processes(
+            host,
+            forecast,
+            Rows::Unexpected,
+        ),
     }
 }
 

@@ -129,7 +129,7 @@ fn replan_and_rescue(actor: &mut Actor, request: &SingleJob) -> Result<JobPlan, 
             actor.result.fell_short = true;
             let description = "found new orphans at every look, so one that is born at the last \
                                moment is not rescued";
-            actor.record("move", Some(&request.unit), &[], description);
+            actor.record_outcome("move", Some(&request.unit), &[], description);
             return Ok(job);
         }
     }

@@ -17,7 +17,7 @@ use crate::actions::common::readiness::{Readiness, ReadinessStage, STEADY_TIME};
 use crate::actions::common::result::{ActionResult, SubjectState, Surprise};
 use crate::forecast::scenario::Action;
 use crate::host::{Pid, UnitId};
-use crate::query::Refusal;
+use crate::query::{Refusal, logins};
 use crate::systemd::JobResult;
 use crate::text::words;
 
@@ -91,9 +91,19 @@ pub fn verify(actor: &mut Actor, expectation: &Expectation, end: &JobEnd) -> Res
     let ended = result.ended.clone();
     let state = units[0].describe();
     let job_note = job_problem.unwrap_or_default();
+    // A surprise about the named unit gives its state already.
+    if !result.surprises.iter().any(|surprise| surprise.subject.ends_with(named.name())) {
+        result.summary.push(format!("{} {state}{job_note}.", named.short_name()));
+    }
+    if !unverified.is_empty() {
+        result.summary.push(format!("{} could not be verified.", words::list(&unverified)));
+    }
+    if action != Action::Stop && result.failed.iter().any(logins::is_ssh_unit) {
+        result.caveats.push("Do not log out.".into());
+    }
     let verdict = verdict(result, &unverified);
     let description = format!(
-        "finished the {action} of {named}: {state}{job_note}; {} ended; {verdict}",
+        "finished the {action} of {named}: it {state}{job_note}; {} ended; {verdict}",
         ended.len()
     );
     actor.record(action.into(), Some(named), &ended, &description);

@@ -163,14 +163,14 @@ impl<'w> WatchedUnit<'w> {
     /// Returns the unit's state as a clause for the journal.
     pub fn describe(&self) -> String {
         if let Some(unmet) = self.unmet() {
-            return format!("it is active, but {unmet}");
+            return format!("is active, but {unmet}");
         }
         let clause = match self.liveness {
-            Liveness::Active => "it is up",
-            Liveness::Down => "it is down",
-            Liveness::Crashed => "it has crashed since its start",
-            Liveness::RanAndEnded => "it ran and ended",
-            Liveness::Unknown => "its state is unknown",
+            Liveness::Active => "is up",
+            Liveness::Down => "is down",
+            Liveness::Crashed => "has crashed since its start",
+            Liveness::RanAndEnded => "ran and ended",
+            Liveness::Unknown => "is in an unknown state",
         };
         clause.into()
     }

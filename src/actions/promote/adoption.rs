@@ -76,10 +76,9 @@ pub fn run(
     match outcome {
         Ok(ready) if is_alive(daemon) => {
             let description = format!("{promoted}; it has kept running{}", ready.on_ports());
-            actor.record("promote", Some(unit), &ready.pids, &description);
+            actor.record_outcome("promote", Some(unit), &ready.pids, &description);
             actor.result.caveats.push(format!(
-                "The service's command has not been tried. It first runs after a crash, at the \
-                 next boot, or with `systemctl restart {}`.",
+                "The service's command has not been tried. `systemctl restart {}` tries it.",
                 unit.stem()
             ));
         }
@@ -87,7 +86,7 @@ pub fn run(
             let why = outcome.err().map_or_else(|| "has ended".into(), |why| why.to_string());
             let description =
                 format!("{promoted}, but then it {why}; see `systemctl status {unit}`");
-            actor.record("promote", Some(unit), &[daemon.pid], &description);
+            actor.record_outcome("promote", Some(unit), &[daemon.pid], &description);
             actor.result.fell_short = true;
         }
     }

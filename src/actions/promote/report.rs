@@ -26,9 +26,7 @@ pub fn text(host: &Host, promotion: &Promotion) -> PlanText {
     if let Some(restart) = &promotion.restart {
         doc.extend(restart_text(promotion, restart));
     } else {
-        doc.push(plain(
-            "Nothing is stopped. It keeps running, and becomes the service's main process.",
-        ));
+        doc.push(plain("The daemon keeps running, and becomes the service's main process."));
         doc.push(plain("The service's command is not tried until a crash, a restart or a boot."));
     }
     doc.extend(process_list(host, promotion.processes.iter().map(|id| id.pid)));
@@ -41,7 +39,7 @@ fn restart_text(promotion: &Promotion, restart: &RestartPlan) -> Doc {
     let ports = promotion.ports.all();
     let on_ports =
         if ports.is_empty() { String::new() } else { format!(" on port {}", words::list(&ports)) };
-    let downtime = "It is down while it stops and starts, and loses what it holds only in memory.";
+    let downtime = "The daemon is restarted, and loses what it holds only in memory.";
     let rollback = format!(
         " If the service does not stay up{on_ports}, it is removed and the daemon is started \
          again as it was."

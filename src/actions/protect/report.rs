@@ -45,16 +45,15 @@ fn subject(change: &ProtectionChange) -> String {
 
 fn protect_text(host: &Host, change: &ProtectionChange, program: &Text) -> Doc {
     let now = if change.orphans.is_empty() {
-        "Just now there is none to move.".into()
+        "There is no orphan to move now.".into()
     } else {
-        format!("Just now that is {}.", host.labels(&change.orphans))
+        format!("This moves {} now.", host.labels(&change.orphans))
     };
     let summary = format!(
-        "Each orphan is moved into a scope of its own once it has lived 6 to 10 s, or sooner if a \
-         stop or restart comes, and its pipes are drained. {now} A service's own processes still end."
+        "Each orphan is moved to a scope of its own within 10 s, and before any stop. {now}"
     );
-    let caveat = "A crash still ends a younger orphan, and so does the end of a oneshot's run. A \
-                  reboot ends them all. systemd will reload all unit files.";
+    let caveat = "A reboot still ends every orphan, and a crash or the end of a oneshot ends those under \
+ 10 s old. systemd will reload all unit files.";
 
     let mut doc = vec![plain("Protect ").add(Tone::Strong, subject(change)), plain(summary)];
     doc.extend(change.changes.file_lines());
@@ -65,7 +64,7 @@ fn protect_text(host: &Host, change: &ProtectionChange, program: &Text) -> Doc {
 
 fn unprotect_text(change: &ProtectionChange) -> Doc {
     let headline = plain("Unprotect ").add(Tone::Strong, subject(change));
-    let mut doc = vec![headline.add(Tone::Plain, ". Nobody is moved or stopped.")];
+    let mut doc = vec![headline.add(Tone::Plain, ". No process is moved or stopped.")];
     doc.extend(change.changes.file_lines());
     doc
 }

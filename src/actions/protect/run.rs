@@ -34,7 +34,7 @@ fn finish_protecting(actor: &mut Actor, unit: Option<&UnitId>) -> Result<(), Ref
     }
     let description =
         format!("protected {subject}: orphans are moved out before any stop or crash");
-    actor.record("protect", unit, &[], &description);
+    actor.record_outcome("protect", unit, &[], &description);
 
     // The mover would come to the old orphans within seconds, but "done" has to hold now.
     let services: Vec<UnitId> = actor.query_host(|inquiry| {
@@ -104,7 +104,7 @@ fn finish_unprotecting(actor: &mut Actor, unit: Option<&UnitId>) -> Result<(), R
         return Err(Refusal::new(ErrorCode::InstallFailed, message));
     }
     let subject = unit.map_or_else(|| "every service".into(), ToString::to_string);
-    let description = format!("took the protection of {subject} away, and moved nobody");
-    actor.record("unprotect", unit, &[], &description);
+    let description = format!("took the protection of {subject} away");
+    actor.record_outcome("unprotect", unit, &[], &description);
     Ok(())
 }

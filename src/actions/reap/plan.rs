@@ -229,10 +229,8 @@ fn package_manager_among(inquiry: &Inquiry, ids: &[ProcessId]) -> Option<Finding
 fn caller_inside(inquiry: &Inquiry, unit: &UnitId, ending: &FxHashSet<Pid>) -> Option<Finding> {
     let caller = inquiry.host.machine.own_pid?;
     let ancestor = inquiry.host.ancestors(caller).find(|pid| ending.contains(pid))?;
-    let message = format!(
-        "You are inside: this command descends from {}, which would be ended.",
-        inquiry.label(ancestor)
-    );
+    let message =
+        format!("This command descends from {}, which would be ended.", inquiry.label(ancestor));
     let finding = Finding::new(CALLER_INSIDE, unit, message).pids([ancestor]);
     Some(finding.advice("The result is recorded in the journal: `journalctl -t unitscope`."))
 }

@@ -75,7 +75,7 @@ pub fn signal(actor: &mut Actor, plan: &SignalPlan) -> Result<(), Refusal> {
         actor.result.ended.len(),
         recipients.len()
     );
-    actor.record("signal", None, &reached, &description);
+    actor.record_outcome("signal", None, &reached, &description);
     Ok(())
 }
 
@@ -177,7 +177,7 @@ fn end_processes(actor: &mut Actor, reap: &Reap, procedure: &Procedure) -> Resul
             ended.len(),
             victims.ids.len()
         );
-        actor.record(procedure.action, Some(unit), &pids(&victims.ids), &description);
+        actor.record_outcome(procedure.action, Some(unit), &pids(&victims.ids), &description);
     }
 
     outcome?;

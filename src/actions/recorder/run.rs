@@ -32,6 +32,11 @@ pub fn run(actor: &mut Actor, change: &RecorderChange) -> Result<(), Refusal> {
         let message = format!("{service} {problem}; see `systemctl status {service}`");
         return Err(Refusal::new(ErrorCode::InstallFailed, message));
     }
-    actor.record(action, Some(&service), &[], &format!("{action}d the recorder, {service}"));
+    actor.record_outcome(
+        action,
+        Some(&service),
+        &[],
+        &format!("{action}d the recorder, {service}"),
+    );
     Ok(())
 }

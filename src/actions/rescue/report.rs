@@ -16,9 +16,6 @@ use crate::output::finding::Finding;
 use crate::output::json::{self, merged};
 use crate::text::words;
 
-/// With more scopes than this, one heading says where they all come from.
-const MAX_SCOPES_WITHOUT_HEADING: usize = 2;
-
 /// Returns the plan of `unitscope move`. `is_complete` says that everything that the planner asked
 /// for could be read.
 pub fn text(host: &Host, moves: &MovePlan, findings: &[Finding], is_complete: bool) -> PlanText {
@@ -30,22 +27,15 @@ pub fn text(host: &Host, moves: &MovePlan, findings: &[Finding], is_complete: bo
             line(Tone::Warn, "Hazards are unknown: not everything could be read.")
         });
     }
-    let caveat = "A parent can still kill a moved process in ways that cannot be seen. After a \
-                  reboot nothing starts it again.";
-    notes.push(line(Tone::Dim, caveat));
+    notes.push(line(Tone::Dim, "Nothing starts a moved process again after a crash or a reboot."));
     PlanText { before_findings: moves_text(host, moves), after_findings: notes }
 }
 
 /// Returns the lines that say which processes go where, and which pipes get a drain.
 pub fn moves_text(host: &Host, moves: &MovePlan) -> Doc {
     let mut doc = Doc::new();
-    let has_heading = moves.scopes.len() > MAX_SCOPES_WITHOUT_HEADING;
-    if has_heading {
-        let origins = list_origins(&moves.scopes);
-        doc.push(plain(format_args!("Move these out of {origins}, each into a scope of its own:")));
-    }
     for scope in &moves.scopes {
-        doc.extend(scope_text(host, scope, has_heading));
+        doc.extend(scope_text(host, scope));
     }
     for same_scope in moves.already_moved.chunk_by(|(_, left), (_, right)| left == right) {
         let (root, scope) = &same_scope[0];
@@ -59,42 +49,50 @@ pub fn moves_text(host: &Host, moves: &MovePlan) -> Doc {
     doc
 }
 
-/// Returns the lines for one new scope. `has_heading` says that a heading has named the units that
-/// the processes leave.
-fn scope_text(host: &Host, scope: &NewScope, has_heading: bool) -> Doc {
-    let (lead, from) = if has_heading {
-        ("  ", String::new())
-    } else {
-        ("Move ", format!(" from {}", list_origins([scope])))
-    };
+/// Returns the lines for one new scope. Its processes are listed if any goes along with a root.
+fn scope_text(host: &Host, scope: &NewScope) -> Doc {
+    let origins: BTreeSet<&str> = scope.origins().into_iter().map(UnitId::short_name).collect();
+    let roots = scope.root_pids();
     let mut doc = vec![
-        plain(lead)
-            .add(Tone::Strong, host.labels(&scope.root_pids()))
-            .add(Tone::Plain, format_args!("{from} to "))
+        plain("Move ")
+            .hanging()
+            .add(Tone::Strong, host.labels(&roots))
+            .add(Tone::Plain, format_args!(" from {} to ", words::list(&Vec::from_iter(origins))))
             .add(Tone::Accent, &scope.unit),
     ];
-    doc.extend(process_list(host, scope.pids()));
+    if roots.len() > 1 || scope.pids().count() > 1 {
+        doc.extend(process_list(host, scope.pids()));
+    }
     if !scope.staying.is_empty() {
         doc.push(labelled("  Not moved: ", host.labels(&scope.staying)));
     }
     doc
 }
 
-fn list_origins<'s>(scopes: impl IntoIterator<Item = &'s NewScope>) -> String {
-    let origins: BTreeSet<&UnitId> = scopes.into_iter().flat_map(NewScope::origins).collect();
-    words::list(&Vec::from_iter(origins))
-}
-
 /// Returns the line that says which pipe a drain reads, and from when.
 pub fn drain_line(host: &Host, drain: &Drain) -> Line {
     let when = if drain.readers.is_empty() {
-        "from now on, since nobody reads it".to_owned()
+        "from now on".to_owned()
     } else {
-        format!("once {} no longer reads it", host.labels(&drain.readers))
+        format!("once {} is gone", host.names(&drain.readers))
     };
-    let writer = host.label(drain.writer.pid);
-    let fd = drain.pipe.fd;
-    labelled("  Drain: ", format_args!("descriptor {fd} of {writer} goes to the journal {when}"))
+    let writer = host.name(drain.writer.pid);
+    let pipe = match drain.pipe.fd {
+        1 => format!("the output of {writer}"),
+        2 => format!("the error output of {writer}"),
+        fd => format!("descriptor {fd} of {writer}"),
+    };
+    labelled("Drain: ", format_args!("{pipe} goes to the journal {when}"))
+}
+
+/// Says where the moved processes now run, or returns `None` if no process was moved.
+pub fn moved_sentence(result: &ActionResult) -> Option<String> {
+    let labels = words::list(&result.rescued);
+    match &result.scopes[..] {
+        [] => None,
+        [scope] => Some(format!("Moved {labels} to {scope}.")),
+        _ => Some(format!("Moved {labels} to scopes of their own.")),
+    }
 }
 
 /// Returns the JSON of `unitscope move`.

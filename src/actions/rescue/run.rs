@@ -349,6 +349,10 @@ fn record_scope(
     };
     actor.result.changed = true;
     actor.result.scopes.push(unit.clone());
+    actor.result.rescued.push(label.clone());
+    if !caveat.is_empty() {
+        actor.result.caveats.push(format!("The move of {label} is done{caveat}."));
+    }
     actor.result.moved.extend(&members);
 
     let origins: BTreeSet<&UnitId> =

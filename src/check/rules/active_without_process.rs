@@ -37,12 +37,9 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
 
     let message = format!("{unit} is active, but its daemon is gone.");
     let finding = Finding::new(ACTIVE_WITHOUT_PROCESS, unit, message)
-        .evidence([format!("Its cgroup is empty, and its state is {}.", state.sub)]);
+        .details([format!("Its cgroup is empty, and its state is {}.", state.sub)]);
     let finding = service.suggest_systemctl("restart", finding);
-    Some(finding.advice(
-        "A plain start does nothing while it counts as active. Without RemainAfterExit, systemd \
-         would notice.",
-    ))
+    Some(finding.advice("For good, remove RemainAfterExit, so that systemd notices."))
 }
 
 /// Returns whether the service ever had a lasting process. An init script that only sets something

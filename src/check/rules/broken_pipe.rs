@@ -35,9 +35,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         inquiry.labels(&writers)
     );
     let finding = Finding::new(BROKEN_PIPE, unit, message)
-        .evidence(["Every write to it fails, or ends the writer with SIGPIPE. A server that logs \
-            each request may drop them all."
-            .to_owned()])
+        .evidence(["Every write fails, or kills the writer with SIGPIPE.".to_owned()])
         .pids(writers.iter().copied());
 
     // A service cannot do without its main process and workers. So only a process in a scope can be
@@ -49,8 +47,8 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     Some(if movable.is_empty() {
         fix_by_starting(inquiry, finding, unit, unitscope_for_unit(inquiry.host, "restart", unit))
     } else {
-        finding.fix_command(unitscope(inquiry.host, "move", movable)).advice(
-            "That starts a drain, which reads the pipe and sends the output to the journal.",
-        )
+        finding
+            .fix_command(unitscope(inquiry.host, "move", movable))
+            .advice("The move sends the output to the journal.")
     })
 }

@@ -7,6 +7,7 @@
 
 use rustc_hash::FxHashSet;
 
+use super::duplicate_instance::DUPLICATE_INSTANCE;
 use crate::check::checked_unit::CheckedUnit;
 use crate::forecast::scenario::WhatIf;
 use crate::forecast::start::{self, StateAfterStop};
@@ -64,5 +65,9 @@ pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
             || finding.pids.is_empty()
             || finding.pids.iter().any(|pid| !rescues::is_replaced_at_boot_by(inquiry, *pid, unit))
     });
-    findings
+    let with_cause = |finding: Finding| match finding.code {
+        PORT_HELD => finding.follows_from(DUPLICATE_INSTANCE, unit),
+        _ => finding,
+    };
+    findings.into_iter().map(with_cause).collect()
 }

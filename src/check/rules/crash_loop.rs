@@ -63,10 +63,10 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         .evidence(failures::describe_last_run(inquiry, unit))
         .evidence(describe_missing_readiness(&service))
         .evidence(describe_side_effects(inquiry, unit))
-        .evidence([explain_unreached_limit(start)])
+        .details([explain_unreached_limit(start)])
         .fix_command(journalctl(inquiry.host, unit))
         .advice(format!(
-            "To make it fail visibly, set StartLimitIntervalSec={interval} under [Unit]."
+            "To make the loop end in a failure, set StartLimitIntervalSec={interval} under [Unit]."
         ));
     Some(finding)
 }

@@ -51,7 +51,7 @@ fn finding(inquiry: &Inquiry, loss: &Loss) -> Finding {
         LossOccasion::Shutdown => "the shutdown of the host".into(),
     };
     let when = time::describe_past(loss.at, host.clock.real);
-    let message = format!("{} ended with {occasion} {when}, and does not run again.", loss.label());
+    let message = format!("{} ended with {occasion} {when}, and is still down.", loss.label());
 
     let user = loss.uid.map(|uid| format!(" as {}", host.machine.user_name(uid)));
     let ports = (!loss.ports.is_empty()).then(|| format!(", on port {}", words::list(&loss.ports)));
@@ -67,8 +67,7 @@ fn finding(inquiry: &Inquiry, loss: &Loss) -> Finding {
     } else {
         let command = [as_root(host, "", NO_ARGUMENTS), loss.start_again_argv.clone()].concat();
         finding.fix_command(command).advice(
-            "Its old environment is lost, so add --setenv=NAME=VALUE for each variable that it \
-             needs. Then `unitscope promote` can give it a lasting service.",
+            "Add --setenv=NAME=VALUE for each variable that the daemon needs. For good, `unitscope promote` it.",
         )
     }
 }

@@ -54,14 +54,14 @@ pub(in crate::check) fn check_leftovers(
     let current = *current.first()?;
 
     let message = format!(
-        "Two generations of {} are running: {} from an earlier run, beside {}.",
+        "{} runs twice: {} is left from an earlier run, beside {}.",
         unit.short_name(),
         inquiry.labels(&old),
         inquiry.label(current)
     );
     let finding = Finding::new(DUPLICATE_INSTANCE, unit, message)
-        .evidence(["Both may answer the same request.".to_owned()])
-        .evidence(held_ports(inquiry, &[old.as_slice(), &[current]].concat()))
+        .details(["Both may answer the same request."])
+        .details(held_ports(inquiry, &[old.as_slice(), &[current]].concat()))
         .pids(old)
         .fix_command(unitscope_for_unit(inquiry.host, "reap", unit));
     Some(finding)

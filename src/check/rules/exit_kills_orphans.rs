@@ -68,13 +68,12 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         inquiry.labels(&children)
     );
     let finding = Finding::new(EXIT_KILLS_ORPHANS, unit, message)
-        .evidence([
-            "Nobody has to stop the unit: systemd empties its cgroup when its main process exits."
-                .to_owned(),
+        .details([
+            "Nobody has to stop the unit: systemd empties its cgroup when its main process exits.",
         ])
         .fix_command(unitscope(inquiry.host, "move", &children))
         .pids(children)
-        .advice("For good, have it start the child with `systemd-run --unit=NAME COMMAND`.");
+        .advice("For good, start the child with `systemd-run --unit=NAME COMMAND`.");
     Some(finding)
 }
 

@@ -4,6 +4,7 @@
 //! The fixes are `unitscope reap`, which ends leftovers, and `unitscope move`, which puts them into
 //! a scope of their own. A *note* is a finding of severity info.
 
+use super::duplicate_instance::DUPLICATE_INSTANCE;
 use crate::check::checked_unit::CheckedUnit;
 use crate::check::evidence::held_ports;
 use crate::check::leftover_trees::LeftoverTrees;
@@ -76,7 +77,8 @@ fn warn_of_unintended(inquiry: &Inquiry, unit: &UnitId, roots: &[Member]) -> Fin
             .map(|sentence| format!("{}: {sentence}", inquiry.label(root.pid)))
     });
     let finding = Finding::new(LEFTOVER, unit, message)
-        .evidence(role_evidence)
+        .details(role_evidence)
+        .follows_from(DUPLICATE_INSTANCE, unit)
         .evidence(held_ports(inquiry, &pids))
         .pids(pids);
 
@@ -87,5 +89,5 @@ fn warn_of_unintended(inquiry: &Inquiry, unit: &UnitId, roots: &[Member]) -> Fin
     let reap = words::shell_line(&[reap, argv("", &maybe_wanted)].concat());
     finding
         .fix_command(unitscope(inquiry.host, "move", &maybe_wanted))
-        .advice(format!("That keeps what is wanted. If it is not: `{reap}`."))
+        .advice(format!("If nobody needs the leftovers, run `{reap}` instead."))
 }

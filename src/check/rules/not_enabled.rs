@@ -35,10 +35,10 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     if !is_started_by_hand || *inquiry.enabled(unit)? {
         return None;
     }
-    let message = format!("{unit} runs, but is not enabled, and nothing pulls it in at boot.");
-    Some(Finding::new(NOT_ENABLED, unit, message).fix_command(systemctl_for_unit(
-        inquiry.host,
-        "enable",
-        unit,
-    )))
+    let message = format!("{unit} runs, but is not enabled, so it will not start at boot.");
+    Some(
+        Finding::new(NOT_ENABLED, unit, message)
+            .shared("run, but are not enabled", 1)
+            .fix_command(systemctl_for_unit(inquiry.host, "enable", unit)),
+    )
 }

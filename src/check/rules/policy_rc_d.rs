@@ -22,17 +22,12 @@ pub(super) fn check(inquiry: &Inquiry) -> Option<Finding> {
     }
     let message = "/usr/sbin/policy-rc.d keeps packages from starting or restarting services.";
     let finding = Finding::about_host(POLICY_RC_D, message.to_owned())
-        .evidence(["It can exit with status 101, so an upgrade leaves the old code running, or \
-            the service stopped."
-            .to_owned()])
+        .details(["The script can exit with status 101, so an upgrade leaves the old code running, or \
+ the service stopped.", "Image builds and upgrade scripts create it, and leave it behind when they are cut off."])
         .fix_command(as_root(
             inquiry.host,
             "mv /usr/sbin/policy-rc.d",
             ["/usr/sbin/policy-rc.d.off"],
-        ))
-        .advice(
-            "Image builds and upgrade scripts create it, and leave it behind when they are cut \
-             off.",
-        );
+        ));
     Some(finding)
 }

@@ -38,8 +38,6 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
         return None;
     }
 
-    let cause = format!("A stop or restart of {unit}");
-    let mut finding = restart_kills_orphans::finding(inquiry, unit, &victims, &cause);
-    finding.evidence.extend(kill_mode_source(inquiry, unit));
-    Some(finding)
+    let finding = restart_kills_orphans::finding(inquiry, unit, &victims, "A stop or restart");
+    Some(finding.details(kill_mode_source(inquiry, unit)))
 }

@@ -1,6 +1,7 @@
 //! The `stale-executable` rule: a service's processes, or those that unitscope has moved to a
 //! scope, still run code that has been replaced on disk. A *note* is a finding of severity info.
 
+use super::duplicate_instance::DUPLICATE_INSTANCE;
 use crate::check::checked_unit::CheckedUnit;
 use crate::host::UnitKind;
 use crate::impact::findings::stale_executable::{
@@ -30,7 +31,8 @@ pub(super) fn check(checked: &CheckedUnit) -> Vec<Finding> {
     }
     for processes in [with_old_programs, with_old_libraries] {
         if let Some(replaceable) = finding(inquiry, unit, &processes) {
-            findings.push(with_fix(inquiry, unit, replaceable));
+            findings
+                .push(with_fix(inquiry, unit, replaceable).follows_from(DUPLICATE_INSTANCE, unit));
         }
     }
     findings

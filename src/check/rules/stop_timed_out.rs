@@ -54,12 +54,9 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let message =
         format!("The last stop of {unit} timed out {ago} ago, and ended in SIGKILL{for_whom}.");
     let finding = Finding::new(STOP_TIMED_OUT, unit, message)
-        .evidence(["Whatever it had not finished or saved by then is lost.".to_owned()])
+        .details(["Whatever the service had not saved by then is lost."])
         .fix_command(unitscope_for_unit(inquiry.host, "why", unit))
-        .advice(
-            "If it needs longer, raise TimeoutStopSec. If it ignores the signal, set KillSignal \
-             or ExecStop.",
-        );
+        .advice("For good, raise TimeoutStopSec, or set a KillSignal that the program obeys.");
     Some(finding)
 }
 

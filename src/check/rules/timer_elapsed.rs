@@ -46,7 +46,7 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
             .to_owned()])
         .fix_command(systemctl_for_unit(inquiry.host, "start", service))
         .advice(
-            "That runs it now, and sets the timer going. For good, add OnBootSec= or OnActiveSec= \
+            "For good, add OnBootSec= or OnActiveSec= \
              to the timer.",
         );
     Some(finding)

@@ -93,7 +93,12 @@ impl Propagation<'_, '_> {
     }
 
     /// Like `apply`, for an action on a unit.
-    fn apply_action(&mut self, unit: &UnitId, action: Action, follow_up: impl FnOnce(&mut Self)) -> Option<JobRejection> {
+    fn apply_action(
+        &mut self,
+        unit: &UnitId,
+        action: Action,
+        follow_up: impl FnOnce(&mut Self),
+    ) -> Option<JobRejection> {
         let result = self.run_step(|this| match action {
             Action::Restart => this.request(unit, JobKind::Restart),
             Action::Stop => this.request(unit, JobKind::Stop),

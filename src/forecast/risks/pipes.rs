@@ -16,7 +16,7 @@ use rustc_hash::FxHashSet;
 use super::context::{RiskContext, RiskRule};
 use super::risk::Risk;
 use crate::host::{FileKey, Pid, PipeEnd, Signal, UnitId, Waiting};
-use crate::query::{CachedAnswer, GapSubject, Inquiry, RuleResult};
+use crate::query::{CachedAnswer, GapSubject, Inquiry, RuleResult, rescues};
 
 /// The rule for processes at the other end of a pipe or socket from a process that ends.
 pub(super) struct Pipes {
@@ -235,6 +235,8 @@ impl Pipes {
         let inquiry = context.inquiry;
         if end.fd != 0
             || end.is_socket
+            // A drain is meant to end with the last writer of its pipe.
+            || rescues::is_drain(inquiry, pid)
             || !inquiry.use_cached(&self.closing).written.contains(&end.key)
         {
             return None;

@@ -51,20 +51,17 @@ pub fn check(
                 || (outcome.pid == caller && outcome.fate.risks().iter().any(cuts_off_output))
         })?;
 
-    let message = format!(
-        "You are inside what stops: a {occasion} takes down this command, its shell or its \
-         terminal."
-    );
+    let message = format!("A {occasion} also kills this command, its shell or its terminal.");
     let finding = Finding::new(CALLER_INSIDE, &named.unit, message)
         .pids([victim.pid])
-        .evidence([format!("{}: {}.", inquiry.label(victim.pid), describe_fate(host, victim))]);
+        .details([format!("{}: {}.", inquiry.label(victim.pid), describe_fate(host, victim))]);
     // Stepping out of the unit does not help if the job takes the whole host down.
     Some(if effects.shuts_down() {
         finding.fix_command(unitscope(host, "impact", ["--reboot"]))
     } else {
         finding
             .fix_command(unitscope_for_unit(host, named.action.into(), &named.unit))
-            .advice("That steps out of the unit first, and records the result in the journal.")
+            .advice("unitscope steps out of the unit first, and records the result in the journal.")
     })
 }
 

@@ -68,7 +68,7 @@ fn finding_for_obstacle(
         StartObstacle::NoAccount(_)
         | StartObstacle::Path(_)
         | StartObstacle::TriggeredUnitNotLoaded(_) => {
-            finding.advice("Put it right, or correct the unit file and reload, before the restart.")
+            finding.advice("Fix that before the restart. After a change to the unit file, run `systemctl daemon-reload`.")
         }
         StartObstacle::ServiceIsActive(service) => {
             finding.advice(format!("Stop {} first, and start it again afterwards.", service.name()))
@@ -85,7 +85,7 @@ fn finding_for_obstacle(
         }
         StartObstacle::Requirement { unit: required, cause: Some(cause), .. } => finding
             .evidence([format!("{required}: {}.", start::describe_obstacle(host, cause))])
-            .advice(format!("Put {} right first.", required.name())),
+            .advice(format!("Fix {} first.", required.name())),
         StartObstacle::Requirement { unit: required, cause: None, .. } => finding
             .evidence([format!("{required}: it is not active.")])
             .fix_command(systemctl_for_unit(host, "start", required)),

@@ -339,10 +339,7 @@ fn advice(inquiry: &Inquiry, code: Code, risks: &[(Pid, &Risk)], pids: &[Pid]) -
     let (first_pid, first_risk) = risks[0];
     if code == BROKEN_PIPE && risks.iter().all(|(_, risk)| risk.drainable_pipe().is_some()) {
         let move_command = words::shell_line(&unitscope(inquiry.host, "move", pids));
-        format!(
-            "A drain keeps a reader on the pipe and sends the output to the journal. A rescue \
-             starts one by default, and so does `{move_command}`."
-        )
+        format!("Run `{move_command}`, which sends the output to the journal.")
     } else if code == MOUNT_SERVER {
         "Move the server out of the unit first, or restart its users once it is mounted again."
             .into()

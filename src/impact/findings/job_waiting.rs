@@ -46,26 +46,29 @@ pub fn check(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Option<Findi
     prefetch_holders(inquiry, progress);
     let job_name = wording::job_type_name(progress);
     let status = wording::describe_progress(progress);
-    let message = if progress.held_by.is_empty() {
-        format!("The {job_name} of {unit} is waiting: {status}.")
-    } else {
-        let holders = wording::describe_holders(inquiry.host, &progress.held_by);
-        format!("The {job_name} of {unit} is waiting for {holders}: {status}.")
-    };
-    let finding = Finding::new(JOB_WAITING, unit, message)
+    let message = format!("The {job_name} of {unit} is {status}.");
+    let mut finding = Finding::new(JOB_WAITING, unit, message)
         .pids(progress.held_by.iter().copied())
         .evidence(evidence(inquiry, unit, job));
+    match &progress.blocked_by {
+        Some(ahead) if progress.is_held_by_stop && progress.sub_state.is_none() => {
+            finding = finding.follows_from(JOB_WAITING, ahead);
+        }
+        Some(ahead) => finding = finding.shared(format!("are queued behind {ahead}"), 0),
+        None => {}
+    }
     let finding = with_fix(inquiry, unit, progress, finding);
 
     let is_warning = progress.is_held_by_stop || progress.waited >= LONG_START;
     Some(if is_warning { finding } else { finding.only_info() })
 }
 
-/// Returns sentences on the phase that a stop has reached, and on what waits for the job.
+/// Returns sentences on what the job waits for, and on what waits for the job.
 fn evidence(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Vec<String> {
     let mut sentences = Vec::new();
-    if let Some(stop) = job.progress.stop {
-        sentences.push(format!("{}.", wording::describe_stop_phase(stop.phase)));
+    if !job.progress.held_by.is_empty() {
+        let holders = wording::describe_holders(inquiry.host, &job.progress.held_by);
+        sentences.push(format!("systemd is waiting for {holders}."));
     }
     let queued: Vec<&str> = jobs_behind(inquiry, unit).into_iter().map(UnitId::name).collect();
     if !queued.is_empty() {
@@ -91,10 +94,8 @@ fn with_fix(inquiry: &Inquiry, unit: &UnitId, progress: &JobProgress, finding: F
         .filter(|pid| holders.contains(pid))
         .collect();
 
-    if let Some(unit_ahead) = progress.waits_for.first() {
-        return finding
-            .fix_command(unitscope_for_unit(host, "check", unit_ahead))
-            .advice("That shows what holds up the job ahead.");
+    if let Some(unit_ahead) = progress.blocked_by.as_ref().or(progress.waits_for.first()) {
+        return finding.fix_command(unitscope_for_unit(host, "check", unit_ahead));
     }
     // A job that is neither queued nor stopping is a slow start, which only the log can explain.
     let Some(stop) = progress.stop else {
@@ -103,19 +104,17 @@ fn with_fix(inquiry: &Inquiry, unit: &UnitId, progress: &JobProgress, finding: F
 
     let kill = words::shell_line(&as_root(host, "kill -KILL", holders));
     if holders.is_empty() {
-        finding.advice("No process is left to wait for, so it ends at its timeout.")
+        finding.advice("Wait. No process is left, so the stop ends at its timeout.")
     } else if stop.phase.wait == Wait::AfterKill {
         finding.advice(
-            "No signal helps. Look for the mount or the device that it waits for, in \
-             /proc/PID/stack.",
+            "No signal ends a process that is stuck in the kernel. /proc/PID/stack shows \
+             which mount or device it waits for.",
         )
     } else if movable.is_empty() {
-        finding.advice(format!(
-            "Wait, if it may be saving its data. To end it now: `{kill}`, or K on the screen."
-        ))
+        finding.advice(format!("Wait if data is being saved. Otherwise run `{kill}`."))
     } else {
         finding
             .fix_command(unitscope(host, "move", &movable))
-            .advice(format!("That saves the orphans among them. To end it now instead: `{kill}`."))
+            .advice(format!("The move saves the orphans. To kill them instead, run `{kill}`."))
     }
 }

@@ -85,7 +85,7 @@ pub fn check(
         let fates = trees.iter().map(|EndedTree { outcome, .. }| {
             format!("{}: {}.", inquiry.label(outcome.pid), describe_fate(inquiry.host, outcome))
         });
-        findings.push(finding(inquiry, unit, &roots, cause, is_certain).evidence(fates));
+        findings.push(finding(inquiry, unit, &roots, cause, is_certain).details(fates));
     }
     findings.extend(hazards::findings_for_risks(inquiry, survivors, &what_if.moved, session));
     findings
@@ -124,8 +124,7 @@ pub fn finding(
     let finding = Finding::new(LOGOUT_KILLS, unit, message).pids(roots.iter().copied());
     match cause {
         LogoutCause::Hangup => finding.advice(
-            "Run `disown -h` for it in its shell, or start it again with nohup or `systemd-run`. \
-             A move does not help.",
+            "Run `disown -h` in the job's shell, or start the job again with `systemd-run`.",
         ),
         LogoutCause::KillUserProcesses | LogoutCause::IdleTimeout(_) => {
             finding.fix_command(unitscope(host, "move", roots))

@@ -69,7 +69,7 @@ fn accepts_logins(inquiry: &Inquiry, pid: Pid) -> bool {
 /// Returns whether systemd listens on a port for an SSH server.
 fn has_ssh_socket(inquiry: &Inquiry) -> bool {
     inquiry.active_units(Manager::System, UnitKind::Socket).into_iter().any(|unit| {
-        ["ssh", "dropbear"].iter().any(|prefix| unit.name().starts_with(prefix))
+        logins::is_ssh_unit(unit)
             && inquiry.trigger(unit).is_some_and(|socket| !socket.ports.is_empty())
     })
 }

@@ -13,6 +13,7 @@ use crate::output::fixes::{
     argv, as_root, enable_linger, service_advice, systemctl, systemctl_for_unit,
 };
 use crate::query::{Inquiry, logins};
+use crate::text::words;
 
 /// The finding for something that runs now and not after a reboot.
 pub const LOST_AT_REBOOT: Code = Code {
@@ -52,7 +53,17 @@ pub fn check_unit(
         describe_return_at_boot(inquiry.host, returns)
     );
     let main = inquiry.run(unit).and_then(|run| run.main);
-    Some(with_fix(inquiry, unit, returns, Finding::new(LOST_AT_REBOOT, unit, message).pids(main)))
+    let finding =
+        with_fix(inquiry, unit, returns, Finding::new(LOST_AT_REBOOT, unit, message).pids(main));
+    let (reason, operand_count) = match returns {
+        ReturnsAtBoot::No(WhyLost::NotPulledIn) => ("they are not enabled", 1),
+        ReturnsAtBoot::No(WhyLost::Masked) => ("they are masked", 1),
+        ReturnsAtBoot::No(WhyLost::NotLingering) => ("their user does not linger", 0),
+        ReturnsAtBoot::No(WhyLost::Transient) => ("they are transient units", 0),
+        ReturnsAtBoot::No(WhyLost::NoFile) => ("their unit files are gone, or under /run", 0),
+        _ => return Some(finding),
+    };
+    Some(finding.shared(format!("will not return after a reboot: {reason}"), operand_count))
 }
 
 /// Returns the finding for process trees in the unit that nothing starts at boot. `roots` must not
@@ -70,8 +81,8 @@ pub fn finding_for_processes(
     );
     let finding = Finding::new(LOST_AT_REBOOT, unit, message).pids(roots.iter().copied());
     match roots.iter().find_map(|root| service_advice(inquiry, *root, &[])) {
-        Some(advice) => finding.advice(format!("If it should, {advice}.")),
-        None => finding.advice("If it should, have its runtime start it at boot."),
+        Some(advice) => finding.advice(words::sentence(&advice)),
+        None => finding.advice("Have the container's runtime start it at boot."),
     }
 }
 
@@ -96,7 +107,7 @@ pub fn finding_for_container(
             finding.fix_command(systemctl_for_unit(host, "enable", starter))
         }
         _ => finding
-            .advice("If it should, give it a unit, as `podman generate systemd` or Quadlet does."),
+            .advice("Give the container a unit, as `podman generate systemd` or Quadlet does."),
     }
 }
 
@@ -153,7 +164,9 @@ fn with_fix(
 
     match (returns, unit.manager.uid()) {
         (ReturnsAtBoot::No(WhyLost::NotPulledIn), _) => match wanted_by {
-            Some(service) => finding.advice(format!("It returns once {service} does.")),
+            Some(service) => {
+                finding.advice(format!("Make {service} start at boot, which pulls this unit in."))
+            }
             None if can_be_enabled => finding.fix_command(systemctl_for_unit(host, "enable", unit)),
             None => {
                 let add_wants = systemctl(host, "add-wants", unit.manager);
@@ -167,12 +180,12 @@ fn with_fix(
             finding.fix_command(enable_linger(host, uid))
         }
         (ReturnsAtBoot::No(WhyLost::Transient | WhyLost::NoFile), _) => {
-            finding.advice("Give it a unit file under /etc, and enable that.")
+            finding.advice("Write a unit file under /etc/systemd, and enable it.")
         }
         (ReturnsAtBoot::Unknown(BootUncertainty::LateMount(_)), _) => {
             finding.advice("Add the mount to /etc/fstab.")
         }
-        _ => finding.advice("Put that right before the reboot."),
+        _ => finding.advice("Fix that before the reboot."),
     }
 }
 

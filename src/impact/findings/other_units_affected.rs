@@ -60,7 +60,7 @@ pub fn check(inquiry: &Inquiry, effects: &Effects) -> Option<Finding> {
     });
     let finding = Finding::new(OTHER_UNITS_AFFECTED, &effects.named.first()?.unit, message)
         .evidence(why_reached.chain(why_at_risk))
-        .advice("Make sure that those can go down now.");
+        .advice("Make sure that those units can go down now.");
     Some(finding)
 }
 

@@ -41,7 +41,7 @@ pub fn check(
     let fates = endangered.iter().map(|outcome| {
         format!("{}: {}.", inquiry.label(outcome.pid), describe_fate(inquiry.host, outcome))
     });
-    Some(finding.evidence(fates))
+    Some(finding.details(fates))
 }
 
 /// Returns the finding for the package managers in `pids`, or `None` if there are none. `cause` is
@@ -65,9 +65,6 @@ pub fn finding_for_package_managers(
     let finding = Finding::new(PACKAGE_MANAGER_INSIDE, unit, message)
         .pids(pids.iter().copied())
         .fix_command(fix)
-        .advice(
-            "Let this run finish first, then use that line next time. With --scope it would still \
-             be the agent's child.",
-        );
+        .advice("That line is for next time. First let this run finish.");
     Some(finding)
 }

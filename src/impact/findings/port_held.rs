@@ -30,15 +30,13 @@ pub(super) fn finding(
 ) -> Finding {
     let finding = Finding::new(PORT_HELD, unit, message)
         .pids(holders.iter().copied())
-        .evidence(["The new run cannot take it, unless it uses SO_REUSEPORT or asks for another."
-            .to_owned()]);
+        .details(["The new run cannot start, unless it uses SO_REUSEPORT or another address."]);
     let members = inquiry.host.members(unit);
     if holders.iter().all(|pid| inquiry.role(*pid) == Role::Leftover && members.contains(pid)) {
         finding.fix_command(
             [unitscope_for_unit(inquiry.host, "reap", unit), argv("", holders)].concat(),
         )
     } else {
-        finding
-            .advice("End the holder too, or restart it so that it lets go. A move does not help.")
+        finding.advice(format!("End {} first. A move does not help.", inquiry.host.names(holders)))
     }
 }

@@ -44,10 +44,10 @@ pub fn check(inquiry: &Inquiry, victims: &[Pid], occasion: &str) -> Vec<Finding>
 /// subject of the message, as in "A restart of a.service".
 pub fn finding(inquiry: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> Finding {
     let message = format!(
-        "{cause} ends {}, because {} in the cgroup of {}.",
+        "{cause} kills {}, which {} in the cgroup of {}.",
         inquiry.labels(roots),
-        words::singular_or_plural(roots, "it is", "they are"),
-        unit.name()
+        words::singular_or_plural(roots, "is", "are"),
+        unit.short_name()
     );
     let ancestries =
         words::group_by_key(roots.iter().map(|pid| (describe_ancestry(inquiry, *pid), *pid)))
@@ -56,15 +56,14 @@ pub fn finding(inquiry: &Inquiry, unit: &UnitId, roots: &[Pid], cause: &str) -> 
 
     let mut finding = Finding::new(RESTART_KILLS_ORPHANS, unit, message)
         .pids(roots.iter().copied())
-        .evidence(ancestries)
+        .details(ancestries)
         .fix_command(unitscope(inquiry.host, "move", roots));
     let for_good =
         roots.iter().find_map(|root| Some((*root, service_advice(inquiry, *root, &[])?)));
     if let Some((root, advice)) = for_good {
         let name = service_names::preferred_name(inquiry, root);
-        finding = finding.advice(format!(
-            "For good, {advice}, or replace `nohup COMMAND &` with `systemd-run --unit={name} \
-             COMMAND`."
+        finding = finding.advice(format!("For good, {advice}.")).advice(format!(
+            "Or replace `nohup COMMAND &` with `systemd-run --unit={name} COMMAND`."
         ));
     }
     with_advice_on_unit(inquiry, unit, finding)
@@ -84,13 +83,11 @@ fn with_advice_on_unit(inquiry: &Inquiry, unit: &UnitId, finding: Finding) -> Fi
         // The unit is protected already, and `protection-broken` reports any flaw in that.
         Some(_) if protection::existing_companion(inquiry, unit).is_some() => finding,
         Some(protect) => finding.advice(format!(
-            "With `{}`, orphans are moved out before any stop or crash. KillMode=process would also spare \
-             them, at a cost: every restart then leaves old workers behind.",
+            "`{}` moves every orphan out before a stop or a crash.",
             words::shell_line(&protect)
         )),
         None if unit.kind() == UnitKind::Service => finding.advice(
-            "KillMode=process would also spare it, at a cost: every restart then leaves old \
-             workers behind.",
+            "KillMode=process spares orphans, but leaves old workers behind at every restart.",
         ),
         None => finding,
     }

@@ -41,7 +41,7 @@ pub fn check(inquiry: &Inquiry, affected: &AffectedUnit) -> Option<Finding> {
         None if holders.is_empty() => {
             "a socket unit does not notice that its processes have gone".into()
         }
-        None => format!("it waits for {}, which it does not signal", inquiry.labels(holders)),
+        None => format!("systemd waits for {}, but sends no signal", inquiry.labels(holders)),
     };
     let length = if stop.hangs {
         "never ends".to_owned()
@@ -52,7 +52,11 @@ pub fn check(inquiry: &Inquiry, affected: &AffectedUnit) -> Option<Finding> {
     let message = format!("The stop of {} {length}: {cause}.", affected.unit);
     let finding = Finding::new(SLOW_STOP, &affected.unit, message)
         .pids(holders.iter().copied())
-        .advice("Move or end what holds it up first.");
+        .advice(if holders.is_empty() {
+            "Allow for that time.".to_owned()
+        } else {
+            format!("Move or end {} first.", inquiry.host.names(holders))
+        });
     Some(finding)
 }
 
@@ -68,6 +72,6 @@ pub fn check_final_sweep(inquiry: &Inquiry, holders: &[Pid], timeout: Duration) 
     );
     let finding = Finding::new(SLOW_STOP, unit, message)
         .pids(holders.iter().copied())
-        .advice("End what holds it up first.");
+        .advice(format!("End {} first.", inquiry.host.names(holders)));
     Some(finding)
 }

@@ -8,11 +8,11 @@
 use std::iter;
 
 use super::start_fix::fix_by_starting;
-use crate::host::{ActiveState, Host, Manager, Pid, UnitId, UnitKind};
+use crate::host::{ActiveState, Manager, Pid, UnitId, UnitKind};
 use crate::impact::old_code::{EssentialService, OldCode, find_old_code};
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::{as_root, service_advice, systemctl, unitscope, unitscope_for_unit};
-use crate::query::{Inquiry, program_behaviour};
+use crate::query::{Inquiry, duplicates, program_behaviour};
 use crate::text::words;
 
 /// The finding for a process that runs old code after an upgrade.
@@ -101,18 +101,20 @@ pub fn finding(inquiry: &Inquiry, unit: &UnitId, processes: &[StaleProcess]) -> 
     let evidence = rest
         .iter()
         .map(|process| format!("{}: {}.", inquiry.label(process.pid), describe(&process.old_code)));
-    let finding = Finding::new(STALE_EXECUTABLE, unit, message).evidence(evidence).pids(pids);
+    let finding = Finding::new(STALE_EXECUTABLE, unit, message).details(evidence).pids(pids);
     Some(if is_only_libraries { finding.only_info() } else { finding })
 }
 
 /// Adds the way to replace the finding's old code, which is not always a restart of the unit.
 pub fn with_fix(inquiry: &Inquiry, unit: &UnitId, finding: Finding) -> Finding {
-    if is_only_in_strays(inquiry, &finding) || unit.kind() != UnitKind::Service {
+    if is_only_in_duplicates(inquiry, unit, &finding) {
+        finding.fix_command(unitscope_for_unit(inquiry.host, "reap", unit))
+    } else if is_only_in_strays(inquiry, &finding) || unit.kind() != UnitKind::Service {
         let renewal =
             finding.pids.first().and_then(|pid| service_advice(inquiry, *pid, &["--restart"]));
         finding.advice(match renewal {
-            Some(advice) => format!("No unit's restart renews it. To start it anew, {advice}."),
-            None => "No unit's restart renews it. End it, and start it again.".into(),
+            Some(advice) => format!("No unit's restart reaches that code, so {advice}."),
+            None => "No unit's restart reaches that code, so restart the program by hand.".into(),
         })
     } else if is_in_mid_run(inquiry, unit) {
         finding.only_info().advice("Nothing to do: its next run uses the new code.")
@@ -122,7 +124,7 @@ pub fn with_fix(inquiry: &Inquiry, unit: &UnitId, finding: Finding) -> Finding {
         finding.advice(format!("Leave it running: {}.", restart_harm(service)))
     } else {
         let restart = unitscope_for_unit(inquiry.host, "restart", unit);
-        fix_by_starting(inquiry, finding, unit, restart).advice("A reload does not load new code.")
+        fix_by_starting(inquiry, finding, unit, restart)
     }
 }
 
@@ -162,13 +164,13 @@ pub fn check_pending_reboot(inquiry: &Inquiry) -> Option<Finding> {
     Some(finding.only_info())
 }
 
-/// Returns whether the finding is a `stale-executable` whose fix is a restart of its unit.
-pub fn is_cured_by_restart(host: &Host, finding: &Finding) -> bool {
-    finding.code == STALE_EXECUTABLE
-        && finding
-            .unit
-            .as_ref()
-            .is_some_and(|unit| finding.fix_argv == Some(unitscope_for_unit(host, "restart", unit)))
+/// Returns whether all of the finding's processes are old copies of what the unit runs now.
+fn is_only_in_duplicates(inquiry: &Inquiry, unit: &UnitId, finding: &Finding) -> bool {
+    if !is_only_in_strays(inquiry, finding) {
+        return false;
+    }
+    let duplicates = duplicates::duplicate_leftovers(inquiry, unit);
+    finding.pids.iter().all(|pid| duplicates.iter().any(|(old, _)| old == pid))
 }
 
 /// Returns whether all of the finding's processes are strays.

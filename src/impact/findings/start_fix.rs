@@ -49,5 +49,5 @@ pub fn fix_by_starting(
         }
         (None, _) => return finding.fix_command(command),
     };
-    finding.advice(format!("It would not start as things are: {cause}. Put that right first."))
+    finding.advice(format!("First fix what would keep {unit} from starting: {cause}."))
 }

@@ -23,5 +23,5 @@ pub(super) fn finding(host: &Host, unit: &UnitId, doubt: &StartDoubt) -> Finding
     let message = format!("{unit} may not start again: {}.", start::describe_doubt(host, doubt));
     Finding::new(START_LIMIT_NEAR, unit, message)
         .fix_command(reset_start_counter(host, unit))
-        .advice("That clears the counter. A restart through unitscope clears it by itself.")
+        .advice("`unitscope restart` also clears the start counter.")
 }

@@ -51,17 +51,14 @@ pub fn check(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Option<Findi
     if !ancestors.is_empty() {
         evidence.push(format!("That command was run by {}.", inquiry.labels(&ancestors)));
     }
-    evidence.push(format!("The job stands at {}.", wording::describe_progress(progress)));
+    evidence.push(format!("The job is {}.", wording::describe_progress(progress)));
 
     let finding = Finding::new(WAITS_FOR_ITSELF, unit, message)
         .evidence(evidence)
         .fix_command(as_root(host, "kill", &inner_waiters))
         .pids(inner_waiters)
-        .advice(
-            "That ends only the waiting: the job goes on, and whatever ran the command sees it \
-             fail.",
-        )
-        .advice("Next time, use `systemctl --no-block`, or run the upgrade with systemd-run.");
+        .advice("Next time, use `systemctl --no-block`, or run the upgrade with systemd-run.")
+        .advice("The kill ends only the waiting. The job goes on, and the command's caller sees it fail.");
     Some(finding)
 }
 

@@ -6,7 +6,7 @@
 
 use crate::host::{Behaviour, Exec, Host, Manager, Restart, UnitId};
 use crate::impact::job::Forecast;
-use crate::output::doc::{Doc, Line, labelled};
+use crate::output::doc::{Doc, Line, labelled, plain};
 use crate::text::words;
 
 /// Returns a line for each reloaded unit, with the commands and the signal that its reload uses.
@@ -37,8 +37,8 @@ pub fn reload_lines(host: &Host, forecast: &Forecast) -> Doc {
     doc
 }
 
-/// Returns the lines that say what logind does to the session, and to its user's manager and
-/// runtime directory. There are none if logind's sessions or settings were not read.
+/// Returns the lines that say what logind does to the session, and to its user's
+/// manager. There are none if logind's sessions or settings were not read.
 pub fn logout_lines(host: &Host, forecast: &Forecast) -> Doc {
     let Some(logins) = host.logins.get() else {
         return Doc::new();
@@ -46,7 +46,7 @@ pub fn logout_lines(host: &Host, forecast: &Forecast) -> Doc {
     let session = logins.sessions.iter().find(|session| session.scope == forecast.named.unit);
     // A session has a leader only until its user logs out.
     let Some(session) = session.filter(|session| session.leader.is_some()) else {
-        return vec![labelled("Session: ", "its user has logged out already")];
+        return vec![plain("The user has logged out of this session already.")];
     };
     let Some(policy) = host.logout_policy.get() else {
         return Doc::new();
@@ -54,9 +54,9 @@ pub fn logout_lines(host: &Host, forecast: &Forecast) -> Doc {
 
     let user = &session.user;
     let session_fate = if policy.kills_processes_of(user) {
-        "kills what is left in the session"
+        "logind kills what is left in the session."
     } else {
-        "leaves alone what is left in the session"
+        "logind leaves the rest of the session running."
     };
 
     let affected = &forecast.effects.affected;
@@ -66,24 +66,21 @@ pub fn logout_lines(host: &Host, forecast: &Forecast) -> Doc {
         affected.at_risk.iter().any(|at_risk| Some(&at_risk.unit) == manager_service.as_ref());
     // The delay is UserStopDelaySec, which is `None` if logind never stops a user's manager.
     let manager_fate = if logins.lingering.contains(user) {
-        format!("stay, since {user} lingers")
+        format!("keep running, since {user} lingers")
     } else if loses_last_session && let Some(delay) = policy.user_stop_delay {
         if delay.is_zero() {
-            "go at once".into()
+            "stop at once".into()
         } else {
-            format!("go {} later", words::duration(delay))
+            format!("stop {} later", words::duration(delay))
         }
     } else if is_manager_at_risk {
-        "go if the session's last process does".into()
+        "stop with the session's last process".into()
     } else if policy.user_stop_delay.is_some() {
-        format!("stay for as long as a session of {user} has a process")
+        format!("run for as long as a session of {user} has a process")
     } else {
-        "stay".into()
+        "keep running".into()
     };
-    vec![
-        labelled("logind: ", session_fate),
-        labelled("User's manager and /run/user: ", manager_fate),
-    ]
+    vec![plain(format_args!("{session_fate} The user services of {user} {manager_fate}."))]
 }
 
 /// Returns the line of a crash's forecast that says what an OOM kill would do to the unit.
@@ -92,10 +89,10 @@ pub fn oom_kill_line(host: &Host, unit: &UnitId) -> Line {
     let restart_policy = stop_settings.map(|settings| settings.restart);
     let effect = match is_stopped_by_oom_kill(host, unit) {
         Some(true) if restart_policy == Some(Restart::OnAbort) => {
-            "losing any member stops the unit (OOMPolicy), and Restart=on-abort does not apply"
+            "an OOM kill of any process stops the unit, and Restart=on-abort does not apply"
         }
-        Some(true) => "losing any member stops the unit (OOMPolicy)",
-        Some(false) => "only losing the main process stops the unit",
+        Some(true) => "an OOM kill of any process stops the unit",
+        Some(false) => "only an OOM kill of the main process stops the unit",
         None => "unknown",
     };
     labelled("Out of memory: ", effect)

@@ -1,8 +1,8 @@
 //! The forecast of one event, as text.
 //!
 //! A *forecast* is the simulation of an event, such as a restart, on the unit that the operator has
-//! *named*. The full report has four parts: a heading, a summary that opens with the one-sentence
-//! *verdict*, the affected units and processes, and the *findings*, which are warnings with a fix.
+//! *named*. The full report has four parts: the *verdict*, a summary under a heading, the affected
+//! units and processes, and the *findings*, which are warnings with a fix.
 //!
 //! The interactive screen, and the plan that a command shows before it acts, also use the parts
 //! separately. The screen's page that compares the four KillModes is at the end of this file.
@@ -10,9 +10,9 @@
 use strum::IntoEnumIterator;
 
 use super::event_details::{is_stopped_by_oom_kill, logout_lines, oom_kill_line, reload_lines};
-use super::process_table::process_table;
-use super::verdict::{forecast_verdict, has_uncertain_outcomes};
-use crate::forecast::affected::{AffectedUnit, Reach};
+use super::process_table::{Rows, process_table};
+use super::verdict::{forecast_verdict, has_uncertain_outcomes, logout_verdict};
+use crate::forecast::affected::Reach;
 use crate::forecast::comes_back::ComesBack;
 use crate::forecast::effects::{Effects, NamedUnit};
 use crate::forecast::scenario::Action;
@@ -27,29 +27,33 @@ use crate::query::Inquiry;
 use crate::query::progress::JobProgress;
 use crate::text::words;
 
-/// Lays out the whole answer: the heading, the summary, the units and processes, and the findings.
+/// Lays out the whole answer: the verdict, the summary, the units and processes, and the findings.
 pub fn full_report(host: &Host, forecast: &Forecast) -> Doc {
     [
-        vec![heading(forecast)],
+        vec![verdict_line(host, forecast), heading(host, forecast)],
         summary(host, forecast),
-        units_and_processes(host, forecast),
+        units_and_processes(host, forecast, Rows::All),
         finding_text::list_findings(&forecast.findings),
     ]
     .concat()
 }
 
 /// Returns the line that names the event, such as "Restart web.service · KillMode=mixed".
-pub fn heading(forecast: &Forecast) -> Line {
+pub fn heading(host: &Host, forecast: &Forecast) -> Line {
     let named = &forecast.named;
+    let unit = match host.container_in_scope(&named.unit) {
+        Some(container) => format!("the container {}", container.name),
+        None => named.unit.to_string(),
+    };
     let action = wording::job::action_title(named.action);
     let event = match named.action {
         Action::Logout => {
             let sessions = wording::job::list_named_units(&forecast.effects.named);
             return line(Tone::Strong, format_args!("{action} of {sessions}"));
         }
-        Action::Crash => line(Tone::Strong, format_args!("{action} of {}", named.unit)),
+        Action::Crash => line(Tone::Strong, format_args!("{action} of {unit}")),
         Action::Restart | Action::Stop | Action::Reload => {
-            line(Tone::Strong, format_args!("{action} {}", named.unit))
+            line(Tone::Strong, format_args!("{action} {unit}"))
         }
     };
     let Some(mode) = named.kill_mode else {
@@ -63,12 +67,12 @@ pub fn heading(forecast: &Forecast) -> Line {
         .add(Tone::Plain, format_args!("KillMode={mode}{}", what_if.unwrap_or_default()))
 }
 
-/// Lays out the part of a forecast that fits a pane of the screen: the verdict, the course of the
+/// Lays out the lines that follow the verdict and still fit a pane of the screen: the course of the
 /// stop, whether the unit comes back, which other units stop, and how long the stop takes.
 pub fn summary(host: &Host, forecast: &Forecast) -> Doc {
     let action = forecast.named.action;
     let effects = &forecast.effects;
-    let mut doc = vec![verdict_line(host, forecast)];
+    let mut doc = Doc::new();
     if let Some(progress) = &forecast.in_progress {
         doc.extend(job_progress_lines(host, progress));
     }
@@ -94,12 +98,7 @@ pub fn summary(host: &Host, forecast: &Forecast) -> Doc {
         return doc;
     }
 
-    doc.extend(unit_outcome_lines(host, forecast));
-    let stops_nothing =
-        matches!(action, Action::Reload | Action::Crash) && effects.affected.units().is_empty();
-    if !stops_nothing {
-        doc.push(stop_time_line(effects));
-    }
+    doc.extend(outcome_lines(host, forecast));
     if action == Action::Crash {
         doc.push(oom_kill_line(host, &forecast.named.unit));
     }
@@ -107,7 +106,10 @@ pub fn summary(host: &Host, forecast: &Forecast) -> Doc {
 }
 
 /// Returns the verdict, in the tone of the worst finding or of any remaining doubt.
-fn verdict_line(host: &Host, forecast: &Forecast) -> Line {
+pub fn verdict_line(host: &Host, forecast: &Forecast) -> Line {
+    if forecast.named.action == Action::Logout && forecast.named.rejection.is_none() {
+        return line(logout_verdict(host, forecast).0.into(), forecast_verdict(host, forecast));
+    }
     // The findings are sorted, with the worst first.
     let tone = match forecast.findings.first().map(|finding| finding.severity) {
         Some(Severity::Critical) => Tone::Bad,
@@ -120,10 +122,7 @@ fn verdict_line(host: &Host, forecast: &Forecast) -> Line {
 
 /// Describes the job that the unit has already, and the processes that hold that job up.
 fn job_progress_lines(host: &Host, progress: &JobProgress) -> Doc {
-    let job_type = wording::progress::job_type_name(progress);
-    let state = wording::progress::describe_progress(progress);
-    let mut doc =
-        vec![labelled("Under way: ", "").add(Tone::Warn, format_args!("a {job_type}, {state}"))];
+    let mut doc = vec![line(Tone::Warn, wording::progress::progress_sentence(progress))];
     if !progress.held_by.is_empty() {
         doc.push(labelled(
             "Held by: ",
@@ -156,21 +155,31 @@ fn timeline_lines(host: &Host, forecast: &Forecast) -> Doc {
     doc
 }
 
-/// Says whether the named unit comes back, and which other units stop. The two answers share a
-/// line when each is a single word.
-fn unit_outcome_lines(host: &Host, forecast: &Forecast) -> Doc {
+/// Says whether the named unit comes back, which other units stop, and how long the stop takes. The
+/// answers share a line for as long as that fits a pane of a narrow screen.
+fn outcome_lines(host: &Host, forecast: &Forecast) -> Doc {
+    const SHARED_LINE_WIDTH: usize = 78;
+    const GAP: &str = "   ";
     let effects = &forecast.effects;
-    let comes_back = comes_back_line(&forecast.named);
-    let other_units = other_units_line(effects);
+    let mut comes_back = comes_back_line(&forecast.named);
     if let Some(why) = wording::start::describe_comes_back(host, &forecast.named) {
-        vec![comes_back.add(Tone::Plain, format_args!(", {why}")), other_units]
-    } else if effects.other_units().next().is_some()
-        || effects.other_units_at_risk().next().is_some()
-    {
-        vec![comes_back, other_units]
-    } else {
-        vec![comes_back.add(Tone::Plain, "   ").append(other_units)]
+        comes_back = comes_back.add(Tone::Plain, format_args!(", {why}"));
     }
+    let mut answers = vec![comes_back, other_units_line(effects)];
+    let stops_nothing = matches!(forecast.named.action, Action::Reload | Action::Crash)
+        && effects.affected.units().is_empty();
+    if !stops_nothing {
+        answers.push(stop_time_line(effects));
+    }
+
+    let mut doc = Doc::new();
+    for answer in answers {
+        match doc.pop_if(|last| last.width() + GAP.len() + answer.width() <= SHARED_LINE_WIDTH) {
+            Some(last) => doc.push(last.add(Tone::Plain, GAP).append(answer)),
+            None => doc.push(answer),
+        }
+    }
+    doc
 }
 
 /// Says whether the unit runs afterwards, in a tone that shows whether the operator wants that.
@@ -209,40 +218,31 @@ pub(super) fn other_units_line(effects: &Effects) -> Line {
 /// Gives the shortest and the longest time that the stop can take.
 fn stop_time_line(effects: &Effects) -> Line {
     let shortest = effects.stop_time.at_least;
-    let best_case = if shortest.is_zero() {
-        "a moment if all goes well".into()
-    } else {
-        format!("at least {}", words::duration(shortest))
-    };
+    let best_case = words::duration(shortest);
     let time = match effects.stop_time.at_most {
-        Some(longest) if longest == shortest && shortest.is_zero() => "a moment".into(),
-        Some(longest) if longest == shortest => words::duration(shortest),
-        Some(longest) => format!("{best_case}, and at most {}", words::duration(longest)),
-        None if effects.affected.reach != Reach::Complete => {
-            format!("{best_case}; the longest is unknown")
-        }
-        None => format!("{best_case}, but there is no time limit"),
+        Some(longest) if longest.is_zero() => "a moment".into(),
+        Some(longest) if longest == shortest => best_case,
+        Some(longest) if shortest.is_zero() => format!("up to {}", words::duration(longest)),
+        Some(longest) => format!("{best_case} to {}", words::duration(longest)),
+        None if effects.affected.reach != Reach::Complete && shortest.is_zero() => "unknown".into(),
+        None if effects.affected.reach != Reach::Complete => format!("at least {best_case}"),
+        None if shortest.is_zero() => "any time, with no timeout".into(),
+        None => format!("at least {best_case}, with no timeout"),
     };
     labelled("Stop takes: ", time)
 }
 
-/// Lays out the part between the summary and the findings: what can delay the stop, each other unit
-/// that stops, and the table of processes.
-pub fn units_and_processes(host: &Host, forecast: &Forecast) -> Doc {
+/// Lays out the part between the summary and the findings: each other unit that stops, and the
+/// table of processes.
+pub fn units_and_processes(host: &Host, forecast: &Forecast, rows: Rows) -> Doc {
     let mut doc = Doc::new();
-    if let Some(stop) = forecast.named_unit_stop()
-        && let Some(condition) = wording::stop::describe_possible_delay(host, stop)
-    {
-        doc.push(plain(format_args!("The stop takes longer {condition}.")));
-    }
-
     // In a logout the table has the user's processes, and the user's units would only repeat them.
     let unit_rows = if forecast.named.action == Action::Logout {
         Doc::new()
     } else {
-        forecast.effects.other_units().map(|affected| affected_unit_row(host, affected)).collect()
+        affected_unit_rows(host, &forecast.effects)
     };
-    for section in [unit_rows, process_table(host, forecast)] {
+    for section in [unit_rows, process_table(host, forecast, rows)] {
         if !section.is_empty() {
             doc.push(plain(""));
             doc.extend(section);
@@ -251,16 +251,20 @@ pub fn units_and_processes(host: &Host, forecast: &Forecast) -> Doc {
     doc
 }
 
-fn affected_unit_row(host: &Host, affected: &AffectedUnit) -> Line {
-    let mode = affected.kill_mode.map(|mode| format!(" (KillMode={mode})")).unwrap_or_default();
-    plain("  ")
-        .add(Tone::Warn, format_args!("{:<8}", affected.net_action()))
-        .hanging()
-        .add(Tone::Strong, &affected.unit)
-        .add(
-            Tone::Plain,
-            format_args!("{mode}: {}", wording::start::describe_affected_unit(host, affected)),
-        )
+/// Returns a row for each reason why other units stop, which names all of those units.
+fn affected_unit_rows(host: &Host, effects: &Effects) -> Doc {
+    let by_reason = words::group_by_key(effects.other_units().map(|affected| {
+        let reason = wording::start::describe_affected_unit(host, affected);
+        ((affected.net_action().to_string(), reason), host.short_unit_name(&affected.unit))
+    }));
+    let rows = by_reason.into_iter().map(|((action, reason), units)| {
+        plain("  ")
+            .add(Tone::Warn, format_args!("{action:<8}"))
+            .hanging()
+            .add(Tone::Strong, words::full_list(&units))
+            .add(Tone::Plain, format_args!(": {reason}"))
+    });
+    rows.collect()
 }
 
 /// Forecasts the same job under each KillMode, and lays out each verdict, timeline and trade-off.
@@ -288,7 +292,7 @@ fn trade_off(mode: KillMode) -> &'static str {
         }
         KillMode::Mixed => "Ends those daemons too, with SIGKILL and no time to save anything.",
         KillMode::Process => {
-            "Saves the daemons, and breeds leftovers: old workers pile up and can hold the port."
+            "Spares the daemons, but old workers pile up too, and can hold the port."
         }
         KillMode::None => {
             "Leaves even the main process, so each restart adds an instance. systemd deprecates it."

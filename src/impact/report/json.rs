@@ -100,7 +100,7 @@ pub fn reboot_forecast(host: &Host, reboot: &RebootForecast, target: Option<&Uni
     let started = started
         .map(|unit| unit_after_reboot(unit, "start", "it is down now, and the boot pulls it in"));
 
-    let mut body = common_keys(Some(&reboot.effects), "reboot", &reboot_verdict(reboot));
+    let mut body = common_keys(Some(&reboot.effects), "reboot", &reboot_verdict(host, reboot).1);
     body["unit"] = target.map(UnitId::name).into();
     body["processes"] = processes.collect();
     body["units"] = lost.chain(started).collect();

@@ -7,26 +7,18 @@ use super::verdict::reboot_verdict;
 use crate::host::{Host, UnitId};
 use crate::impact::reboot::RebootForecast;
 use crate::impact::wording::boot::describe_return_at_boot;
-use crate::output::doc::{Doc, Tone, labelled, line};
+use crate::output::doc::{Doc, labelled, line};
 use crate::output::finding_text;
 use crate::text::words;
 
-/// Lays out the whole answer: the verdict, then what is lost, what starts and what is unknown, and
-/// then the findings.
+/// Lays out the whole answer: the verdict, then what starts and what is unknown, and then the
+/// findings, which name all that is lost.
 pub fn full_report(host: &Host, reboot: &RebootForecast) -> Doc {
-    let is_all_clear = reboot.findings.is_empty()
-        && reboot.uncertain_units.is_empty()
-        && !reboot.effects.has_unknown_jobs();
-    let tone = if is_all_clear { Tone::Good } else { Tone::Warn };
-    let mut doc = vec![line(tone, reboot_verdict(reboot))];
-
-    let mut lost = short_names(&reboot.lost_units);
-    lost.extend(reboot.lost_roots.iter().map(|pid| host.label(*pid)));
-    if !lost.is_empty() {
-        doc.push(labelled("Lost: ", words::full_list(&lost)));
-    }
+    let (answer, verdict) = reboot_verdict(host, reboot);
+    let mut doc = vec![line(answer.into(), verdict)];
     if !reboot.boot.newly_started.is_empty() {
-        doc.push(labelled("Starts: ", words::full_list(&short_names(&reboot.boot.newly_started))));
+        let units = words::full_list(&short_names(&reboot.boot.newly_started));
+        doc.push(labelled("Down now, and started by the boot: ", units));
     }
     doc.extend(unknown_lines(host, reboot));
     doc.extend(finding_text::list_findings(&reboot.findings));

@@ -24,17 +24,15 @@ pub fn describe_return_at_boot(host: &Host, returns: &ReturnsAtBoot) -> String {
 
 fn describe_loss(host: &Host, why: &WhyLost) -> String {
     match why {
-        WhyLost::OrphanOrLeftover => "the boot starts no orphan or leftover".into(),
-        WhyLost::RunOnRequest => "its unit ran it for somebody".into(),
-        WhyLost::Session => "the boot starts nothing that a login started".into(),
+        WhyLost::OrphanOrLeftover => "no unit starts an orphan or a leftover".into(),
+        WhyLost::RunOnRequest => "its unit started it only on request".into(),
+        WhyLost::Session => "it was started by hand, in a login".into(),
         WhyLost::Rescued => "a rescue lasts only until the reboot".into(),
         WhyLost::Scope => "the boot starts no scope".into(),
         WhyLost::Transient => "it is a transient unit".into(),
         WhyLost::Masked => "it is masked".into(),
         WhyLost::NoFile => "its unit file is gone, or under /run".into(),
-        WhyLost::NotPulledIn => {
-            "it is not enabled for this host's boot, and nothing else pulls it in".into()
-        }
+        WhyLost::NotPulledIn => "it is not enabled, and no other unit pulls it in".into(),
         WhyLost::NotLingering => "its user does not linger, so it waits for a login".into(),
         WhyLost::NoRestartPolicy => "its container has no restart policy".into(),
         WhyLost::NoPodmanRestart => {

@@ -74,7 +74,7 @@ pub fn describe_possibly_fatal(host: &Host, effect: &PossiblyFatalEffect) -> Str
             format!("it gets SIGHUP if {} exits on the hang-up", host.label(*leader))
         }
         PossiblyFatalEffect::ShellJob(shell) => {
-            format!("{} sends it SIGHUP, unless it has been disowned", host.label(*shell))
+            format!("{} sends it SIGHUP, unless it is disowned", host.label(*shell))
         }
         PossiblyFatalEffect::LosesTerminal => {
             "its output goes to the terminal, so its writes will fail".into()

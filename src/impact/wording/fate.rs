@@ -157,7 +157,12 @@ fn describe_first_risk(host: &Host, spared: Option<&WhySpared>, risks: &[Risk]) 
     // systemd's stop spares the process.
     let is_direct = matches!(risks.first(), Some(Risk::DirectEffect(_)));
     match spared {
-        Some(spared) if !is_direct => format!("{}, but {risk}", describe_spared(spared)),
+        // That systemd sends nothing to a process outside the stop goes without saying.
+        Some(spared)
+            if !is_direct && !matches!(spared, WhySpared::NotSignalled | WhySpared::Moved) =>
+        {
+            format!("{}, but {risk}", describe_spared(spared))
+        }
         _ => risk,
     }
 }
@@ -258,26 +263,22 @@ fn describe_broken_pipe(
     store: Option<&UnitId>,
     is_fatal: bool,
 ) -> String {
-    let descriptor = match end.fd {
-        1 => "its output".to_owned(),
-        2 => "its error output".to_owned(),
-        fd => format!("its descriptor {fd}"),
-    };
-    let kind = if end.is_socket { "socket" } else { "pipe" };
-    let (_device, inode) = end.key;
-
     let mut holders = Vec::new();
     if !readers.is_empty() {
-        holders.push(host.labels(readers));
+        holders.push(host.names(readers));
     }
     if let Some(unit) = store {
         holders.push(format!("the descriptor store of {unit}"));
     }
+    let holders = holders.join(" and ");
+    let usage = match end.fd {
+        1 | 2 => format!("it logs through {holders}"),
+        fd => format!("it writes to {holders} on descriptor {fd}"),
+    };
     let holder_count = readers.len() + usize::from(store.is_some());
     format!(
-        "{descriptor} is a {kind} (inode {inode}) read only by {}; once {} gone, {}",
-        holders.join(" and "),
+        "{usage}, and will {} when {} gone",
+        if is_fatal { "die of SIGPIPE" } else { "break" },
         if holder_count == 1 { "that is" } else { "those are" },
-        if is_fatal { "its next write kills it (SIGPIPE)" } else { "its writes fail (EPIPE)" }
     )
 }

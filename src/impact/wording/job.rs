@@ -119,7 +119,7 @@ pub fn describe_rejection(rejection: &JobRejection) -> String {
         JobRejection::RefuseManualStop => "it has RefuseManualStop=yes".into(),
         JobRejection::RefuseManualStart => "it has RefuseManualStart=yes".into(),
         JobRejection::NotLoaded(unit) => format!("{unit} is not loaded"),
-        JobRejection::NoReload => "it has no ExecReload=, or anything like it".into(),
+        JobRejection::NoReload => "it has no ExecReload=".into(),
         JobRejection::NotActive => "it is not running".into(),
         JobRejection::NoMainProcess => "it has no main process".into(),
         JobRejection::Frozen => "it is frozen; thaw it first".into(),

@@ -2,28 +2,67 @@
 
 use std::time::Duration;
 
-use crate::host::{Host, Pid, UnitId};
-use crate::query::progress::{JobProgress, StopPhase, TimeLeft, Wait};
+use crate::host::{Host, JobType, Pid, SubState, UnitId};
+use crate::query::progress::{JobProgress, LONG_WAIT, TimeLeft, Wait};
 use crate::text::words;
 
-/// Says how far a job has come, as in "stop-sigterm, 12 s so far; times out in 48 s".
+/// Returns a sentence such as "Restarting: stuck in ExecStop for 25 s, with no timeout."
+pub fn progress_sentence(progress: &JobProgress) -> String {
+    let activity = match &progress.job {
+        Some(JobType::Restart) => "Restarting",
+        Some(JobType::Stop) => "Stopping",
+        None if progress.is_held_by_stop => "Stopping",
+        Some(JobType::Start) | None => "Starting",
+        Some(JobType::Other(job)) if job.as_str() == "reload" => "Reloading",
+        Some(JobType::Other(_)) => "Busy",
+    };
+    format!("{activity}: {}.", describe_progress(progress))
+}
+
+/// Says how far a job has come, as in "stuck in ExecStop for 12 s, with 48 s left".
 pub fn describe_progress(progress: &JobProgress) -> String {
     let elapsed = in_whole_seconds(progress.waited);
     // The progress has no SubState while the job still waits in the queue.
     let Some(sub_state) = &progress.sub_state else {
-        if progress.waits_for.is_empty() {
-            return "queued".into();
+        let ahead: Vec<&str> = progress.waits_for.iter().map(UnitId::short_name).collect();
+        return match &progress.blocked_by {
+            Some(unit) => format!("queued behind {}, which has taken {elapsed}", unit.short_name()),
+            None if ahead.is_empty() => "queued".into(),
+            None => format!("queued behind {}", words::list(&ahead)),
+        };
+    };
+    let Some(stop) = progress.stop else {
+        return format!("in {} for {elapsed}", running_command(sub_state));
+    };
+    let stuck = if progress.waited >= LONG_WAIT { "stuck" } else { "waiting" };
+    let phase = match stop.phase.wait {
+        Wait::ForCommand if stop.phase.has_reached_stop_post => {
+            format!("in ExecStopPost for {elapsed}")
         }
-        let units_ahead: Vec<&str> = progress.waits_for.iter().map(UnitId::name).collect();
-        return format!("queued behind {}, busy for {elapsed}", words::list(&units_ahead));
+        Wait::ForCommand => format!("in ExecStop for {elapsed}"),
+        Wait::AfterStopSignal => format!("for {elapsed} after the stop signal"),
+        Wait::AfterWatchdogSignal => format!("for {elapsed} after the watchdog's signal"),
+        Wait::AfterKill => format!("for {elapsed} after SIGKILL"),
     };
-    let timeout = match progress.stop.map(|stop| stop.time_left) {
-        Some(TimeLeft::Remaining(left)) => format!("; times out in {}", in_whole_seconds(left)),
-        Some(TimeLeft::Unlimited) => "; it has no timeout".into(),
-        Some(TimeLeft::Extended) => "; it has extended its timeout".into(),
-        None => String::new(),
+    let timeout = match stop.time_left {
+        TimeLeft::Remaining(left) => format!("with {} left", in_whole_seconds(left)),
+        TimeLeft::Unlimited => "with no timeout".into(),
+        TimeLeft::Extended => "with an extended timeout".into(),
     };
-    format!("{sub_state}, {elapsed} so far{timeout}")
+    format!("{stuck} {phase}, {timeout}")
+}
+
+/// Returns the setting whose command runs in a state of a start or a reload, or else the state.
+fn running_command(sub_state: &SubState) -> String {
+    let state = sub_state.to_string();
+    match state.as_str() {
+        "condition" => "ExecCondition".into(),
+        "start-pre" => "ExecStartPre".into(),
+        "start" => "ExecStart".into(),
+        "start-post" => "ExecStartPost".into(),
+        "reload" => "ExecReload".into(),
+        _ => format!("the state '{state}'"),
+    }
 }
 
 fn in_whole_seconds(time: Duration) -> String {
@@ -37,19 +76,6 @@ pub fn job_type_name(progress: &JobProgress) -> String {
         Some(job_type) => job_type.to_string(),
         None if progress.is_held_by_stop => "stop".into(),
         None => "start".into(),
-    }
-}
-
-/// Says what systemd waits for in a phase of a stop, as a sentence without its full stop.
-pub fn describe_stop_phase(phase: StopPhase) -> &'static str {
-    match phase.wait {
-        Wait::ForCommand if phase.has_reached_stop_post => "ExecStopPost has not finished",
-        Wait::ForCommand => "The stop command has not finished",
-        Wait::AfterStopSignal => "systemd has sent the stop signal, and waits",
-        Wait::AfterWatchdogSignal => "systemd has sent the watchdog's signal, and waits",
-        Wait::AfterKill => {
-            "systemd has sent SIGKILL, which does not end a process that is stuck in the kernel"
-        }
     }
 }
 

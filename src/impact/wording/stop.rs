@@ -96,17 +96,3 @@ fn describe_signals(
         format!("{} to {}", words::list(signals), host.labels(pids))
     }
 }
-
-/// Completes "The stop takes longer ...", as in "if nginx (812) is slow to exit".
-///
-/// Returns `None` if the stop waits for no signal handler and runs no command.
-pub fn describe_possible_delay(host: &Host, stop: &UnitStop) -> Option<String> {
-    if stop.awaited.is_empty() {
-        return stop.commands().next().map(|_| "if a stop command is slow".into());
-    }
-    let mut awaited = stop.awaited.clone();
-    awaited.sort_unstable();
-    awaited.dedup();
-    let are = words::singular_or_plural(&awaited, "is", "are");
-    Some(format!("if {} {are} slow to exit", host.labels(&awaited)))
-}

@@ -137,11 +137,9 @@ fn page_title(app: &App, page: Page) -> String {
         Page::Logout => "unitscope impact --logout".into(),
         Page::Reboot => "unitscope impact --reboot".into(),
         Page::Why => format!("unitscope why {}", app.why_subject().unwrap_or_default()),
-        Page::ServiceFile(pid) => format!("unitscope unit-file {pid}"),
         Page::UnitFiles => {
             format!("Files of {}", app.selected_unit().map_or("no unit", |unit| unit.name()))
         }
-        Page::Slices => format!("Slices {}", app.unit_sorting.label().unwrap_or("by name")),
     }
 }
 

@@ -25,7 +25,6 @@ impl App {
             process: if areas.process_details.is_empty() { None } else { self.selected_process() },
             page,
             why_subject: if page == Some(Page::Why) { self.why_subject() } else { None },
-            unit_sorting: self.unit_sorting,
             is_searching: self.is_editing_search || !self.search.is_empty(),
             is_searching_ports: self
                 .active_search()

@@ -12,7 +12,7 @@ use super::widgets::{Document, document_height, draw_frame};
 use crate::impact::job::Forecast;
 use crate::impact::report::forecast;
 use crate::impact::wording;
-use crate::output::doc::{Doc, Tone, labelled, line, plain};
+use crate::output::doc::{Doc, Tone, labelled, line};
 use crate::output::{finding_text, unread_text};
 use crate::tui::state::app::{App, Pane};
 
@@ -47,7 +47,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         draw_frame(title, is_active, area, buffer);
         return;
     };
-    let inside = draw_frame(forecast::heading(forecast), is_active, area, buffer);
+    let inside = draw_frame(forecast::heading(&app.model.host, forecast), is_active, area, buffer);
     // Only the active pane can be scrolled, so an inactive pane shows its summary from the top.
     if !is_active {
         app.forecast_scroll.set(0);
@@ -63,7 +63,8 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
 }
 
 fn forecast_text(app: &App, forecast: &Forecast, detail: FindingsDetail) -> Doc {
-    let mut text = forecast::summary(&app.model.host, forecast);
+    let mut text = vec![forecast::verdict_line(&app.model.host, forecast)];
+    text.extend(forecast::summary(&app.model.host, forecast));
     text.extend(unread_text::unread_lines(&app.model.unread));
 
     let findings = app.forecast_findings(forecast);
@@ -72,10 +73,8 @@ fn forecast_text(app: &App, forecast: &Forecast, detail: FindingsDetail) -> Doc 
     }
     match detail {
         FindingsDetail::Full => {
-            for finding in findings {
-                text.push(plain(""));
-                text.extend(finding_text::finding(finding));
-            }
+            let findings: Vec<_> = findings.into_iter().cloned().collect();
+            text.extend(finding_text::list_findings(&findings));
         }
         FindingsDetail::Codes => {
             let mut codes = labelled("Findings (f): ", "");

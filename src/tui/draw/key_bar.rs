@@ -6,8 +6,8 @@
 use crate::actions::plan::{Plan, Request};
 use crate::output::doc::{Line, Tone, line, plain};
 use crate::text::words;
-use crate::tui::keys::Intent;
-use crate::tui::model::focus::Page;
+use crate::tui::input::requests;
+use crate::tui::keys::{Intent, KeyGroup};
 use crate::tui::state::app::{App, Pane};
 use crate::tui::state::dialog::DialogContent;
 use crate::tui::state::log_view::LogView;
@@ -49,7 +49,7 @@ fn key_hints(intents: &[Intent]) -> Line {
 }
 
 fn dialog_bar(app: &App, content: &DialogContent) -> Line {
-    use Intent::{Back, ConfirmCritical, Decline, Interrupt, Open, Quit, Restart, Sort, Undo};
+    use Intent::{Back, ConfirmCritical, Decline, Interrupt, Open, Quit, Undo};
 
     match content {
         DialogContent::Plan(proposal) => plan_bar(app, &proposal.plan),
@@ -62,8 +62,8 @@ fn dialog_bar(app: &App, content: &DialogContent) -> Line {
         DialogContent::PromoteForm(_) => key_hint(Open, Some("show the plan"))
             .append(key_hint(Intent::NextPane, Some("next field")))
             .append(key_hints(&[Back])),
-        DialogContent::Outcome { .. } => key_hints(&[Back, Undo, Restart, Quit]),
-        DialogContent::Page(Page::Slices) => key_hints(&[Sort, Back]),
+        DialogContent::Outcome { .. } if applies(app, Undo) => key_hints(&[Back, Undo, Quit]),
+        DialogContent::Outcome { .. } => key_hints(&[Back, Quit]),
         _ => key_hints(&[Back]),
     }
 }
@@ -77,7 +77,9 @@ fn plan_bar(app: &App, plan: &Plan) -> Line {
     };
     for intent in [Intent::ToggleRescue, Intent::ToggleDrain, Intent::ToggleExtent] {
         // The label says what pressing the key would do.
-        if let Some(toggled) = plan_options::toggle(&plan.request, intent) {
+        if let Some(toggled) = plan_options::toggle(&plan.request, intent)
+            && plan_options::makes_a_difference(plan, intent)
+        {
             bar = bar.append(key_hint(intent, Some(toggled.label)));
         }
     }
@@ -100,7 +102,7 @@ fn log_bar(view: &LogView) -> Line {
 fn pane_bar(app: &App, width: usize) -> Line {
     let always_shown = key_hints(&[Intent::Help, Intent::Quit]).trimmed();
     let mut bar = reminders(app);
-    for intent in pane_intents(app.active_pane) {
+    for intent in pane_intents(app.active_pane).iter().filter(|intent| applies(app, **intent)) {
         let hint = key_hint(*intent, None);
         if bar.width() + hint.width() + always_shown.width() > width {
             break;
@@ -130,24 +132,36 @@ fn reminders(app: &App) -> Line {
     bar
 }
 
+/// Returns whether the key would do anything for what is selected.
+fn applies(app: &App, intent: Intent) -> bool {
+    match intent {
+        _ if intent.binding().is_some_and(|binding| binding.group == KeyGroup::Change) => {
+            requests::has_subject(app, intent)
+        }
+        Intent::Findings => !app.model.check_results.findings.is_empty(),
+        Intent::Log => app.selected_unit().is_some(),
+        Intent::Why => app.why_subject().is_some(),
+        Intent::Copy => app.selected_finding().is_some_and(|finding| finding.fix_argv.is_some()),
+        Intent::Open | Intent::Mark if app.active_pane != Pane::Forecast => {
+            app.selected_process().is_some()
+        }
+        _ => true,
+    }
+}
+
 /// Returns the keys to offer in a pane, the most useful first, since not all of them may fit.
-#[rustfmt::skip]
 fn pane_intents(pane: Pane) -> &'static [Intent] {
     use Intent::{
-        Back, Copy, Findings, Fold, KillModes, Log, Logout, Mark, MarkStale, Move, NextPane, Open,
-        Pause, Promote, Protect, Reap, Reboot, Restart, ScrollRight, Search, ServiceFile, Signal,
-        Slices, Sort, Stop, SwitchAction, Undo, UnitFiles, Why, Zoom,
+        Back, Copy, Findings, KillModes, Log, Mark, Move, NextPane, Open, Promote, Protect, Reap,
+        Restart, Search, Signal, Stop, SwitchAction, Undo, Why,
     };
 
     match pane {
         Pane::Findings => &[Copy, Move, Reap, Restart, Search, Back],
-        Pane::Members | Pane::Orphans => &[
-            Move, Open, Mark, NextPane, Log, Zoom, Copy, ScrollRight, Fold, Search, Promote, Signal,
-            Reap, ServiceFile, Restart, Undo, Findings, Pause,
-        ],
-        Pane::Units | Pane::Forecast => &[
-            Move, Restart, Findings, NextPane, Search, Log, Why, Sort, Zoom, UnitFiles, KillModes,
-            Stop, SwitchAction, Slices, Reboot, Logout, MarkStale, Protect, Reap, Undo, Pause,
-        ],
+        Pane::Members | Pane::Orphans => &[Move, Reap, Open, Promote, NextPane, Signal, Log, Mark],
+        Pane::Forecast => &[Open, SwitchAction, KillModes, NextPane, Restart, Stop],
+        Pane::Units => {
+            &[Move, Restart, Findings, NextPane, Search, Log, Why, Stop, Undo, Reap, Protect]
+        }
     }
 }

@@ -13,7 +13,7 @@
 //!
 //! Members lists the selected unit's processes, and Forecast says what its restart would do.
 //! Orphans lists the host's detached processes, and Findings its warnings. A zoomed or very small
-//! screen shows only the active pane.
+//! screen shows only the active pane. A pane with nothing to show gives up its room.
 
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Position, Rect};
@@ -108,9 +108,9 @@ impl Areas {
         let body = self.body;
         let third = body.height / 3;
         let half = body.height / 2;
-        let orphans = table_height(app.orphan_rows.len());
+        let orphans = orphans_height(app);
         let lists = framed(app.unit_rows.len()).max(orphans);
-        let members = table_height(app.member_rows.len().max(1));
+        let members = members_height(app);
         let brief_forecast =
             framed(forecast::wanted_height(app, body.width, FindingsDetail::Codes));
         let full_forecast = framed(forecast::wanted_height(app, body.width, FindingsDetail::Full));
@@ -122,7 +122,7 @@ impl Areas {
             body,
             &[
                 (LISTS, 5),
-                (MEMBERS, 4),
+                (MEMBERS, members.min(4)),
                 (FORECAST, 5),
                 (FORECAST, brief_forecast.min(third)),
                 (LISTS, orphans.min(third)),
@@ -138,6 +138,10 @@ impl Areas {
             ],
         );
 
+        if orphans == 0 {
+            self.units = lists_area;
+            return;
+        }
         let orphans_width = framed(orphans::wanted_width(app)).max(MIN_ORPHANS_WIDTH);
         let units_width =
             body.width.saturating_sub(orphans_width).clamp(MIN_UNITS_WIDTH, MAX_UNITS_WIDTH);
@@ -151,7 +155,6 @@ impl Areas {
         const FORECAST: usize = 1;
         const DETAILS: usize = 2;
         const LISTS_WIDTH: u16 = 62;
-        const MIN_ORPHANS_HEIGHT: u16 = 4;
         const DETAILS_HEIGHT: u16 = 13;
         const MIN_HEIGHT_FOR_DETAILS: u16 = 36;
 
@@ -160,14 +163,13 @@ impl Areas {
 
         // The orphans get up to two fifths of the height, and whatever the units do not need.
         let spare = height.saturating_sub(framed(app.unit_rows.len()));
-        let orphans = table_height(app.orphan_rows.len()).min(height * 2 / 5);
-        let orphans = orphans.max(spare).max(MIN_ORPHANS_HEIGHT);
-        let units = height.saturating_sub(orphans).max(height / 3);
-        [self.units, self.orphans] = Layout::vertical([Length(units), Fill(1)]).areas(left);
+        let orphans = orphans_height(app).min(spare.max(height * 2 / 5));
+        [self.units, self.orphans] = Layout::vertical([Fill(1), Length(orphans)]).areas(left);
 
-        let members = table_height(app.member_rows.len().max(1));
+        let members = members_height(app);
         let forecast = framed(forecast::wanted_height(app, right.width, FindingsDetail::Full));
-        let details = if height >= MIN_HEIGHT_FOR_DETAILS { DETAILS_HEIGHT } else { 0 };
+        let has_details = height >= MIN_HEIGHT_FOR_DETAILS && !app.member_rows.is_empty();
+        let details = if has_details { DETAILS_HEIGHT } else { 0 };
         // The claims are met in this order, so each pane gets a share before any pane gets more.
         [self.members, self.forecast, self.process_details] = stack(
             right,
@@ -177,7 +179,7 @@ impl Areas {
                 (DETAILS, details),
                 (MEMBERS, members.min(height / 2)),
                 (FORECAST, forecast),
-                (MEMBERS, members.max(height / 4)),
+                (MEMBERS, members),
                 (DETAILS, details * 3 / 2),
                 (FORECAST, REST),
             ],
@@ -208,6 +210,18 @@ fn stack<const N: usize>(area: Rect, claims: &[(usize, u16)]) -> [Rect; N] {
         heights[part] += wanted.saturating_sub(heights[part]).min(rows_left);
     }
     Layout::vertical(heights.map(Length)).areas(area)
+}
+
+fn orphans_height(app: &App) -> u16 {
+    let is_shown = app.has_orphans_to_show() || app.active_pane == Pane::Orphans;
+    if is_shown { table_height(app.orphan_rows.len()) } else { 0 }
+}
+
+/// Returns the height that the Members pane wants. Without a process, the pane has a line that says
+/// so, and the unit's schedule if it has one.
+fn members_height(app: &App) -> u16 {
+    let has_schedule = app.selected_unit_row().is_some_and(|row| row.view().schedule.is_some());
+    table_height(app.member_rows.len().max(has_schedule.into()))
 }
 
 /// Returns the size of a frame around this many rows or columns.

@@ -10,12 +10,15 @@ use ratatui::widgets::Widget;
 
 use super::process_table::process_table;
 use super::widgets::{Document, SelectionList, draw_frame, draw_label};
+use crate::forecast::fate::FateKind;
+use crate::host::{Host, Pid};
+use crate::impact::job::Forecast;
 use crate::impact::report::process_table::fate_tone;
 use crate::impact::wording;
 use crate::output::doc::{Cell, Doc, Line, Tone, cell, line, plain};
 use crate::tree::process::{
-    branch_prefix, command_line, container_prefix, format_age, format_cpu, format_from_stat,
-    format_memory, format_parent, format_ports, format_user, short_command_line,
+    branch_prefix, container_prefix, format_age, format_cpu, format_from_stat, format_memory,
+    format_parent, format_ports, format_user, short_command_line,
 };
 use crate::tree::report::unit_heading;
 use crate::tui::model::load::Load;
@@ -25,8 +28,6 @@ use crate::tui::state::member_row::MemberRow;
 const HEADING_ROWS: u16 = 1;
 /// From this width on, the columns are further apart, and the fate's heading names the event.
 const WIDE_TABLE: usize = 110;
-/// How many characters of a command line can be reached by scrolling sideways.
-const MAX_COMMAND_LENGTH: usize = 32 << 10;
 /// The room on the lower border for the selection's position in the list, such as "12 of 345".
 const POSITION_WIDTH: usize = 14;
 /// The unit's status is shown only on a border that is wider than this.
@@ -47,12 +48,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
     let visible_rows =
         app.member_cursor.scroll_into_view(inside.height.saturating_sub(HEADING_ROWS));
     let rows = &app.member_rows[visible_rows.clone()];
-    let table = MemberTable { app, rows, width: inside.width.into() };
-    let lines = if table.shows_whole_commands() {
-        table.scroll_whole_commands()
-    } else {
-        table.with_short_commands()
-    };
+    let lines = MemberTable { app, rows, width: inside.width.into() }.with_short_commands();
     SelectionList { lines: &lines, visible_rows, cursor: &app.member_cursor, is_active }
         .render(inside, buffer);
 }
@@ -129,11 +125,6 @@ struct MemberTable<'a> {
 }
 
 impl MemberTable<'_> {
-    /// Returns whether the command lines are shown in full, for which most columns give way.
-    fn shows_whole_commands(&self) -> bool {
-        self.app.command_scroll.get() > 0
-    }
-
     /// Returns the table with each command indented to its place in the tree, and shortened to fit.
     fn with_short_commands(&self) -> Vec<Line> {
         let command_width = self.command_width();
@@ -144,32 +135,6 @@ impl MemberTable<'_> {
             let width = command_width.saturating_sub(prefix.chars().count()).max(1);
             prefix + &short_command_line(&self.app.model.host, row.member.pid, width)
         })
-    }
-
-    /// Returns the table with whole command lines.
-    ///
-    /// `command_scroll` counts the presses of `]`. At 1 the commands are shown from their start,
-    /// and each further step scrolls them by half of their column. The count is reduced here to
-    /// what the longest command needs.
-    fn scroll_whole_commands(&self) -> Vec<Line> {
-        let command_width = self.command_width();
-        let step_width = (command_width / 2).max(1);
-        let lengths = self.rows.iter().map(|row| self.whole_command(row).chars().count());
-        let overflow = lengths.max().unwrap_or(0).saturating_sub(command_width);
-        let steps = self.app.command_scroll.get().min(1 + overflow.div_ceil(step_width));
-        self.app.command_scroll.set(steps);
-
-        let ellipsis = if steps > 1 { "…" } else { "" };
-        let skipped = (steps - 1) * step_width + ellipsis.chars().count();
-        self.lines(&|row| {
-            // With one character too many, drawing cuts the line and ends it in an ellipsis.
-            let command = self.whole_command(row);
-            ellipsis.chars().chain(command.chars().skip(skipped).take(command_width + 1)).collect()
-        })
-    }
-
-    fn whole_command(&self, row: &MemberRow) -> String {
-        count_prefix(row) + &command_line(&self.app.model.host, row.member.pid, MAX_COMMAND_LENGTH)
     }
 
     /// Returns the width that the other columns leave for the command.
@@ -189,11 +154,8 @@ impl MemberTable<'_> {
             _ => "FATE".to_owned(),
         };
         // A heading that begins with `>` is aligned to the right.
-        let headings: &[&str] = if self.shows_whole_commands() {
-            &[">PID", "ROLE", &fate, "COMMAND"]
-        } else {
-            &[">PID", ">PPID", "USER", "ROLE", &fate, ">AGE", ">CPU", ">MEM", "PORTS", "COMMAND"]
-        };
+        let headings =
+            &[">PID", ">PPID", "USER", "ROLE", &fate, ">AGE", ">CPU", ">MEM", "PORTS", "COMMAND"];
         let rows = self.rows.iter().map(|row| (row.member.pid, self.cells(row, command(row))));
         let column_gap = if is_wide { 2 } else { 1 };
         process_table(self.app, headings, rows, column_gap)
@@ -210,10 +172,6 @@ impl MemberTable<'_> {
         };
         let command =
             cell(if app.is_search_match(pid) { Tone::Strong } else { Tone::Plain }, command);
-        if self.shows_whole_commands() {
-            return vec![cell(Tone::Plain, pid), role, fate_cell(app, row), command];
-        }
-
         let load = Load::of_processes(host, row.covered_pids());
         vec![
             cell(Tone::Plain, pid),
@@ -250,8 +208,18 @@ fn fate_cell(app: &App, row: &MemberRow) -> Cell {
     let host = &app.model.host;
     let worst = app.forecast().and_then(|forecast| {
         row.covered_pids()
-            .map(|pid| (forecast.effects.processes.fate_of(pid), fate_tone(host, forecast, pid)))
+            .map(|pid| fate_with_tone(host, forecast, pid))
             .min_by_key(|(fate, tone)| (*fate, *tone == Tone::Plain))
     });
     worst.map_or_else(|| cell(Tone::Dim, "…"), |(fate, tone)| cell(tone, fate))
+}
+
+/// Returns a process's fate. A rescued process is shown with the forecast of its old unit, which
+/// lists a process outside that unit only if the event may harm it.
+fn fate_with_tone(host: &Host, forecast: &Forecast, pid: Pid) -> (FateKind, Tone) {
+    let is_rescued = host.process(pid).is_some_and(|process| process.unit != forecast.named.unit);
+    match forecast.effects.processes.get(pid) {
+        None if is_rescued && forecast.is_complete => (FateKind::Survives, Tone::Good),
+        _ => (forecast.effects.processes.fate_of(pid), fate_tone(host, forecast, pid)),
+    }
 }

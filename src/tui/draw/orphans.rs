@@ -15,7 +15,6 @@ use crate::host::Manager;
 use crate::output::doc::{Cell, Line, Tone, cell, line};
 use crate::text::words;
 use crate::tree::process::format_parent;
-use crate::tui::model::overview::UnitRow;
 use crate::tui::model::unit_summary::Stray;
 use crate::tui::state::app::{App, Pane};
 
@@ -59,15 +58,13 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
         .render(inside, buffer);
 }
 
-/// Returns why the list is empty. It says "None found" only if there was a way to find every stray.
+/// Returns why the pane has no row. A pane without any doubt is shown only while it is active.
 fn empty_message(app: &App) -> &'static str {
-    if !app.has_read_host() {
-        ""
-    } else if app.model.host.manager(Manager::System).is_none() {
+    if app.model.host.manager(Manager::System).is_none() {
         " Unknown without systemd"
     } else if !app.search.is_empty() {
         " No match"
-    } else if app.model.overview.units.iter().any(UnitRow::has_unknown_roles) {
+    } else if app.has_orphans_to_show() {
         " Unknown for some units"
     } else {
         " None found"

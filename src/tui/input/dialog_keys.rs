@@ -10,7 +10,6 @@ use super::{consent, pane_keys, requests, scrolling};
 use crate::actions::plan::Request;
 use crate::tui::event::Effect;
 use crate::tui::keys::Intent;
-use crate::tui::model::focus::Page;
 use crate::tui::model::proposal::Proposal;
 use crate::tui::state::app::App;
 use crate::tui::state::dialog::{Dialog, DialogContent, SIGNALS};
@@ -79,10 +78,6 @@ fn next_step(app: &mut App, content: DialogContent, intent: Intent, pressed_at: 
         // The key chooses another event to forecast, such as a stop, and the open page follows.
         (page @ DialogContent::Page(_), Intent::SwitchAction) => {
             app.choose_next_action();
-            Next::Show(page)
-        }
-        (page @ DialogContent::Page(Page::Slices), Intent::Sort) => {
-            app.unit_sorting = app.unit_sorting.next();
             Next::Show(page)
         }
         // These dialogs are only there to be read, so a key that starts something else closes them.

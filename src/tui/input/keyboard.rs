@@ -2,8 +2,8 @@
 //! the panes.
 //!
 //! An `Intent` is what a key asks for. `consent` withholds the intent of a key that looks like part
-//! of a text typed by mistake. While `app.has_chosen_unit` is false, the selection stays on the top
-//! row of the list of units, whichever unit moves there.
+//! of a text typed by mistake. While `app.has_chosen_unit` is false, the selection goes to a unit
+//! that moves to the top of the list.
 
 use std::sync::atomic::Ordering;
 use std::time::Instant;

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 
 use super::scrolling;
 use crate::host::ProcessId;
-use crate::impact::findings::stale_executable::is_cured_by_restart;
 use crate::output::doc::Tone;
 use crate::tui::state::app::{App, Pane};
 
@@ -34,24 +33,6 @@ pub fn toggle_processes(app: &mut App) {
         toggle(&mut app.marked_processes, id);
     }
     scrolling::move_in_pane(app, 1);
-}
-
-/// Replaces the marks on units with a mark on each stale unit: a unit that still runs code which an
-/// upgrade has replaced, and that a restart would bring up to date.
-pub fn mark_stale_units(app: &mut App) {
-    let results = &app.model.check_results;
-    app.marked_units = results
-        .findings
-        .iter()
-        .filter(|finding| is_cured_by_restart(&app.model.host, finding))
-        .filter_map(|finding| finding.unit.clone())
-        .collect();
-
-    if !results.is_complete {
-        app.notify(Tone::Warn, "Not every unit has been checked, so more may run old code.");
-    } else if app.marked_units.is_empty() {
-        app.notify(Tone::Plain, "No unit is known to run old code that its restart would replace.");
-    }
 }
 
 fn toggle<T: Ord>(marked: &mut BTreeSet<T>, item: T) {

@@ -15,7 +15,7 @@ mod keyboard;
 mod marks;
 mod mouse;
 mod pane_keys;
-mod requests;
+pub(super) mod requests;
 mod scrolling;
 mod typeahead;
 mod update;

@@ -59,6 +59,7 @@ fn activate_pane_at(app: &mut App, position: Position) -> Option<Rect> {
     app.active_pane = pane;
     // From now on the selection stays on its unit, and not on the top row of the list.
     app.has_chosen_unit = true;
+    app.has_chosen_member |= pane == Pane::Members;
     app.notice = None;
     Some(area)
 }

@@ -5,7 +5,7 @@
 //! do) and Findings (the host's warnings). A `Page` is a document that opens in a dialog.
 
 use super::{clipboard, folding, marks, requests, scrolling};
-use crate::output::doc::{Doc, Tone, plain};
+use crate::output::doc::Tone;
 use crate::tui::event::Effect;
 use crate::tui::help;
 use crate::tui::keys::Intent;
@@ -42,11 +42,8 @@ pub fn handle(app: &mut App, intent: Intent) -> Option<Effect> {
         Intent::Zoom => app.is_zoomed = !app.is_zoomed,
         Intent::Fold => folding::fold(app),
         Intent::Unfold => _ = folding::unfold(app),
-        Intent::ScrollRight => app.command_scroll.set(app.command_scroll.get() + 1),
-        Intent::ScrollLeft => app.command_scroll.set(app.command_scroll.get().saturating_sub(1)),
         Intent::Mark if app.active_pane == Pane::Units => marks::toggle_unit(app),
         Intent::Mark => marks::toggle_processes(app),
-        Intent::MarkStale => marks::mark_stale_units(app),
         // Forecast another event for the unit, such as a stop.
         Intent::SwitchAction => app.choose_next_action(),
         Intent::Pause if app.is_paused => {
@@ -61,11 +58,8 @@ pub fn handle(app: &mut App, intent: Intent) -> Option<Effect> {
         Intent::Reboot => open_page(app, Page::Reboot),
         Intent::KillModes => open_page(app, Page::KillModes),
         Intent::UnitFiles => open_page(app, Page::UnitFiles),
-        Intent::Slices => open_page(app, Page::Slices),
-        Intent::ServiceFile => open_page(app, Page::ServiceFile(app.selected_process()?)),
         Intent::Why if app.why_subject().is_some() => open_page(app, Page::Why),
         Intent::Log if app.selected_unit().is_some() => open_log(app),
-        Intent::Changes => open_changes(app),
         Intent::Help => {
             app.open_dialog(DialogContent::Text { title: "Keys and words", text: help::page() });
         }
@@ -77,11 +71,15 @@ pub fn handle(app: &mut App, intent: Intent) -> Option<Effect> {
     None
 }
 
-/// Activates the pane that is `steps` further in the tab order. The Findings pane counts as last.
+/// Activates the pane that is `steps` further in the tab order, or the one after it in place of a
+/// hidden Orphans pane. The Findings pane counts as last.
 fn advance_pane(app: &mut App, steps: usize) {
     let position = TAB_ORDER.iter().position(|pane| *pane == app.active_pane);
     let position = position.unwrap_or(TAB_ORDER.len() - 1);
     app.active_pane = TAB_ORDER[(position + steps) % TAB_ORDER.len()];
+    if app.active_pane == Pane::Orphans && !app.has_orphans_to_show() {
+        advance_pane(app, steps);
+    }
 }
 
 /// Goes one level deeper into what is selected.
@@ -162,13 +160,4 @@ fn open_log(app: &mut App) {
         Pane::Units | Pane::Forecast | Pane::Findings => None,
     };
     app.open_dialog(DialogContent::Log(LogView { pid, ..LogView::default() }));
-}
-
-/// Opens the list of the changes that have been made to the host from this screen.
-fn open_changes(app: &mut App) {
-    let mut text: Doc = app.changes.iter().map(plain).collect();
-    if text.is_empty() {
-        text.push(plain("Nothing has been changed."));
-    }
-    app.open_dialog(DialogContent::Text { title: "Record", text });
 }

@@ -16,6 +16,7 @@ use crate::host::{Pid, State, UnitId};
 use crate::impact::findings::restart_kills_orphans::RESTART_KILLS_ORPHANS;
 use crate::impact::selection::UnitSelection;
 use crate::output::doc::Tone;
+use crate::query::roles::Role;
 use crate::query::targets::Target;
 use crate::tui::event::Effect;
 use crate::tui::keys::Intent;
@@ -50,6 +51,29 @@ pub fn open_signal_menu(app: &mut App) {
         app.open_dialog(DialogContent::ChooseSignal { targets, selected: 0 });
     } else {
         app.notify(Tone::Warn, "Select or mark a process first: Tab goes to the members.");
+    }
+}
+
+/// Returns whether a key that changes the host has anything to act on.
+pub fn has_subject(app: &App, intent: Intent) -> bool {
+    let is_leftover =
+        |pid| app.members().iter().any(|it| it.pid == pid && it.role == Role::Leftover);
+    let is_tracked = |pid| {
+        app.members()
+            .iter()
+            .any(|it| it.pid == pid && matches!(it.role, Role::Main | Role::Control))
+    };
+    match request_for_key(app, intent) {
+        Ok(Request::Job { unit, action, .. }) => Action::all_for(&unit).contains(&action),
+        Ok(Request::Move { targets, .. }) => targets.iter().any(|target| !is_tracked(target.pid)),
+        Ok(Request::Promote { target, .. }) => !is_tracked(target.pid),
+        Ok(Request::Reap { targets, .. }) if targets.is_empty() => {
+            app.members().iter().any(|member| member.role == Role::Leftover)
+        }
+        Ok(Request::Reap { targets, .. }) => targets.iter().any(|target| is_leftover(target.pid)),
+        Ok(Request::Protect { .. }) => strays_of_selected_unit(app).is_some(),
+        Ok(_) => true,
+        Err(_) => intent == Intent::Signal && chosen_processes(app).is_some(),
     }
 }
 

@@ -114,7 +114,6 @@ fn show_progress(app: &mut App, step: &str) {
 
 /// Records what the action changed, clears the marks that it used, and shows its result.
 fn finish_action(app: &mut App, result: &ActionResult) {
-    app.changes.extend(result.record.iter().cloned());
     // If the action moved processes, the undo key falls back on the last scope that it made.
     if let Some(scope) = result.scopes.last() {
         app.last_scope = Some(scope.clone());
@@ -129,7 +128,9 @@ fn finish_action(app: &mut App, result: &ActionResult) {
         text.push(line(Tone::Bad, format_args!("{error}.")));
     }
     text.extend(actions::report::result_text(result));
-    if !result.changed {
+    if result.changed {
+        app.changes.extend(text.iter().cloned());
+    } else {
         text.push(plain("Nothing was changed."));
     }
     let title = if result.error.is_some() { "Failed" } else { "Result" };

@@ -6,6 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::host::{Pid, UnitId};
+use crate::impact::findings::job_waiting::JOB_WAITING;
 use crate::impact::findings::restart_kills_orphans::RESTART_KILLS_ORPHANS;
 use crate::impact::findings::stale_executable::STALE_EXECUTABLE;
 use crate::output::finding::{Code, Finding, Severity};
@@ -30,6 +31,8 @@ pub struct UnitFindings {
     pub victims: usize,
     /// The most severe finding, if the unit has a warning or a critical finding.
     pub worst: Option<(Severity, Code)>,
+    /// Whether a job of the unit has long been waiting for one of the unit's processes.
+    pub has_stuck_job: bool,
     /// Whether the unit runs code that an upgrade has replaced, and a command can fix that.
     pub runs_old_code: bool,
 }
@@ -66,6 +69,8 @@ impl CheckResults {
             if let Some(unit) = &finding.unit {
                 let unit_findings = by_unit.entry(unit.clone()).or_default();
                 unit_findings.worst.get_or_insert((finding.severity, finding.code));
+                unit_findings.has_stuck_job |=
+                    finding.code == JOB_WAITING && !finding.pids.is_empty();
                 if finding.code == RESTART_KILLS_ORPHANS {
                     unit_findings.victims += finding.pids.len();
                 }

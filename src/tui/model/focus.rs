@@ -4,9 +4,8 @@
 //! `Focus`, so that it analyses in depth only what is visible. A forecast is the simulation of an
 //! event, an `Action` such as a restart, on the selected unit.
 
-use super::sorting::Sorting;
 use crate::forecast::scenario::Action;
-use crate::host::{Pid, UnitId};
+use crate::host::{Host, Pid, UnitId};
 
 /// The part of the screen's state that decides what the refresher reads and works out.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -25,8 +24,6 @@ pub struct Focus {
     pub page: Option<Page>,
     /// The name of the unit or program that [`Page::Why`] asks about, while that page is open.
     pub why_subject: Option<String>,
-    /// The order of the list of units, which [`Page::Slices`] follows too.
-    pub unit_sorting: Sorting,
     /// Whether there is a search, which needs the command line of every process.
     pub is_searching: bool,
     /// Whether the search is for a number, which needs the ports of every process.
@@ -46,8 +43,6 @@ pub enum Page {
     Forecast,
     /// The selected unit's forecast under each `KillMode=`.
     KillModes,
-    /// A service file that would run the process as a service of its own.
-    ServiceFile(Pid),
     /// The selected unit's file and drop-ins.
     UnitFiles,
     /// The journal of a process, or for `None` of the selected unit.
@@ -58,15 +53,23 @@ pub enum Page {
     Logout,
     /// The forecast of a reboot.
     Reboot,
-    /// The units as a tree of slices.
-    Slices,
 }
 
-/// Returns the event to forecast for a unit: the chosen event if it can happen to the unit, and
-/// otherwise the unit's usual event.
-pub fn action_to_forecast(unit: &UnitId, chosen: Option<Action>) -> Action {
-    match chosen {
-        Some(action) if Action::all_for(unit).contains(&action) => action,
-        _ => Action::usual_for(unit),
+/// Returns the event to forecast while a unit is selected: the chosen event if it can happen to the
+/// unit, and otherwise the unit's usual event.
+///
+/// For a scope that a move has made, the usual event is that of the unit which its processes came
+/// from, since the operator wants to know whether they are now safe from that.
+pub fn event_to_forecast<'h>(
+    host: &'h Host,
+    unit: &'h UnitId,
+    chosen: Option<Action>,
+) -> (&'h UnitId, Action) {
+    if let Some(action) = chosen.filter(|action| Action::all_for(unit).contains(action)) {
+        return (unit, action);
     }
+    let rescue = host.known_rescues().find(|rescue| rescue.scope == *unit);
+    let origin = rescue.and_then(|rescue| rescue.origins.first()).map(|origin| &origin.unit);
+    let subject = origin.unwrap_or(unit);
+    (subject, Action::usual_for(subject))
 }

@@ -21,19 +21,31 @@ pub enum Urgency {
     #[default]
     HasVictims,
     CriticalFinding,
+    /// The unit's start or stop is stuck, and not merely queued behind another.
+    StuckJob,
     Warning,
     Failed,
     /// The unit runs old code, or has orphans or leftovers that its restart is not expected to
     /// kill.
     Untidy,
-    /// The unit is starting or stopping, or is a scope that unitscope moved processes into.
-    Transitional,
+    /// The unit is a scope that unitscope moved processes into.
+    Rescued,
     /// The unit is a running service, or has processes although it is not running.
     Ordinary,
+    /// The unit is starting or stopping, as a timer's job is for a moment. If that takes long, the
+    /// unit gets a warning.
+    Transitional,
     /// The unit is running, and is not a service.
     RunningNonService,
     /// The unit is not running, and has no process.
     Idle,
+}
+
+impl Urgency {
+    /// Returns whether something is wrong with the unit, or has just been done to it.
+    pub fn needs_attention(self) -> bool {
+        self < Self::Ordinary
+    }
 }
 
 /// The most urgent thing that there is to say about a unit.
@@ -66,7 +78,8 @@ impl UnitNote {
         } else if let Some((Severity::Critical, code)) = findings.worst {
             Self::new(Urgency::CriticalFinding, Tone::Bad, code.label())
         } else if let Some((severity, code)) = findings.worst {
-            Self::new(Urgency::Warning, severity.into(), code.label())
+            let urgency = if findings.has_stuck_job { Urgency::StuckJob } else { Urgency::Warning };
+            Self::new(urgency, severity.into(), code.label())
         } else if view.activity == Activity::Failed {
             Self::new(Urgency::Failed, Tone::Bad, "failed")
         } else if findings.runs_old_code {
@@ -77,7 +90,7 @@ impl UnitNote {
         } else if orphans > 0 {
             Self::new(Urgency::Untidy, Tone::Warn, words::count(orphans, "orphan", "orphans"))
         } else if host.known_rescues().any(|rescue| rescue.scope == view.id) {
-            Self::new(Urgency::Transitional, Tone::Good, "moved here")
+            Self::new(Urgency::Rescued, Tone::Good, "moved here")
         } else {
             Self::for_activity(view)
         }

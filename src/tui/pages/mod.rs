@@ -6,50 +6,33 @@
 //! read.
 
 mod log;
-mod slices;
 
 use super::model::focus::{Focus, Page};
-use super::model::overview::Overview;
 use crate::host::{Manager, UnitId};
 use crate::impact::job::Forecast;
 use crate::impact::reboot::RebootForecast;
 use crate::impact::report::{forecast, reboot};
 use crate::output::doc::{Doc, Tone, line, plain};
 use crate::query::Inquiry;
-use crate::service_file::service_file;
 use crate::tree::{process_details, unit_files};
 use crate::why;
 use crate::why::events::{self, WhyQuery};
 
 /// Returns the text of the page that is open in `focus`, which is empty if no page is open.
 /// `forecast` is the forecast of the selected unit.
-pub fn open_page_text(
-    inquiry: &Inquiry,
-    focus: &Focus,
-    overview: &Overview,
-    forecast: Option<&Forecast>,
-) -> Doc {
+pub fn open_page_text(inquiry: &Inquiry, focus: &Focus, forecast: Option<&Forecast>) -> Doc {
     let Some(page) = focus.page else {
         return Doc::new();
     };
     let selection = focus.unit.as_ref().zip(forecast);
     match (page, selection) {
         (Page::Details(pid), _) => process_details::details_page(inquiry, pid, forecast),
-        (Page::ServiceFile(pid), _) => match service_file(inquiry, pid, /* environment */ None) {
-            Ok(text) => text.lines().map(unit_files::highlight_line).collect(),
-            Err(refusal) => vec![plain(refusal)],
-        },
         (Page::Why, _) => why_page(inquiry, focus),
         (Page::Logout, _) => logout_page(inquiry, focus),
         (Page::Reboot, _) => with_gap_warning(
             inquiry,
             || RebootForecast::foresee(inquiry),
             |reboot, _| reboot::full_report(inquiry.host, reboot),
-        ),
-        (Page::Slices, _) => with_gap_warning(
-            inquiry,
-            || slices::page(inquiry, overview, focus.unit_sorting),
-            |doc, _| doc.clone(),
         ),
 
         // The remaining pages are about the selected unit.
@@ -61,7 +44,8 @@ pub fn open_page_text(
             |doc, _| doc.clone(),
         ),
         (Page::Forecast, Some((_, forecast))) => forecast::full_report(inquiry.host, forecast),
-        (Page::KillModes, Some((unit, forecast))) => {
+        (Page::KillModes, Some((_, forecast))) => {
+            let unit = &forecast.named.unit;
             // A login session is a scope, but logind decides what its logout kills.
             if unit.kind().has_kill_mode() && !unit.is_login_session() {
                 forecast::compare_kill_modes(inquiry, unit, forecast.named.action)

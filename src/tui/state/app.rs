@@ -18,14 +18,14 @@ use super::typing::TypingDetector;
 use crate::actions::plan::Plan;
 use crate::check::rules::ignored_directive::IGNORED_DIRECTIVE;
 use crate::forecast::scenario::Action;
-use crate::host::{Host, Pid, Process, ProcessId, UnitId};
+use crate::host::{Host, Manager, Pid, Process, ProcessId, UnitId};
 use crate::impact::job::Forecast;
-use crate::output::doc::Tone;
+use crate::output::doc::{Doc, Tone};
 use crate::output::finding::{Code, Finding};
 use crate::query::roles::Member;
 use crate::query::targets::Target;
 use crate::tui::event::ScreenEvent;
-use crate::tui::model::focus::action_to_forecast;
+use crate::tui::model::focus::event_to_forecast;
 use crate::tui::model::overview::UnitRow;
 use crate::tui::model::sorting::Sorting;
 use crate::tui::model::unit_summary::Stray;
@@ -123,6 +123,9 @@ pub struct App {
     /// Whether the operator has chosen a unit. Until then the selection stays on the top row, while
     /// findings come in and reorder the list.
     pub has_chosen_unit: bool,
+    /// Whether the operator has chosen a process of the selected unit. Until then the selection goes
+    /// to the process that matters most.
+    pub has_chosen_member: bool,
     /// The processes that the operator has marked, so that the next change applies to all of them.
     pub marked_processes: BTreeSet<ProcessId>,
     pub marked_units: BTreeSet<UnitId>,
@@ -131,8 +134,6 @@ pub struct App {
     pub chosen_action: Option<Action>,
     /// How many lines the Forecast pane is scrolled down.
     pub forecast_scroll: Cell<usize>,
-    /// 0 shows shortened command lines, 1 whole ones, and each further step scrolls them sideways.
-    pub command_scroll: Cell<usize>,
 
     pub uses_mouse: bool,
     /// Tells a deliberate key from text that was typed by mistake.
@@ -142,8 +143,8 @@ pub struct App {
     /// Whether frames are failing to reach the operator, who then cannot have seen a plan.
     pub is_terminal_stalled: bool,
 
-    /// A line for each change that has been made to the host from this screen.
-    pub changes: Vec<String>,
+    /// The result of each change that has been made to the host from this screen.
+    pub changes: Doc,
     /// The scope that processes were last moved into. The undo key falls back on this scope.
     pub last_scope: Option<UnitId>,
 }
@@ -164,6 +165,15 @@ impl App {
     /// PID.
     pub fn target(&self, pid: Pid) -> Target {
         Target { pid, start_time: self.model.host.stat(pid).map(|stat| stat.start_time) }
+    }
+
+    /// Returns whether the Orphans pane has anything to say: a row, or that there may be orphans
+    /// which could not be found.
+    pub fn has_orphans_to_show(&self) -> bool {
+        let may_be_incomplete = self.model.host.manager(Manager::System).is_none()
+            || self.model.overview.units.iter().any(UnitRow::has_unknown_roles);
+        !self.orphan_rows.is_empty()
+            || (self.has_read_host() && self.search.is_empty() && may_be_incomplete)
     }
 
     /// Returns the search, or `None` if the search text is empty.
@@ -250,17 +260,24 @@ impl App {
     /// Returns the event that is forecast for the selected unit.
     pub fn forecast_action(&self) -> Action {
         let unit = self.selected_unit();
-        unit.map_or(Action::Restart, |unit| action_to_forecast(unit, self.chosen_action))
+        unit.map_or(Action::Restart, |unit| {
+            event_to_forecast(&self.model.host, unit, self.chosen_action).1
+        })
     }
 
     /// Switches the forecast to the next event that can happen to the selected unit. After the last
     /// event, it returns to the unit's usual event.
     pub fn choose_next_action(&mut self) {
-        if let Some(actions) = self.selected_unit().map(Action::all_for) {
-            let current = self.forecast_action();
-            let next = actions.iter().skip_while(|action| **action != current).nth(1);
-            self.chosen_action = next.copied();
-        }
+        let Some(unit) = self.selected_unit() else {
+            return;
+        };
+        let (subject, current) = event_to_forecast(&self.model.host, unit, self.chosen_action);
+        let mut actions = Action::all_for(unit).iter().copied();
+        self.chosen_action = if subject == unit {
+            actions.skip_while(|action| *action != current).nth(1)
+        } else {
+            actions.next()
+        };
     }
 
     /// Returns the forecast, unless it was made for an earlier selection. Another unit's fates must

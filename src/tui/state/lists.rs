@@ -28,12 +28,13 @@ pub fn rebuild(app: &mut App) {
     app.unit_cursor.follow(&unit_keys);
 
     app.member_rows = member_tree::rows(app);
-    // If the unit has changed, or no member is selected, choose one. In the active Members pane, a
-    // missing key only means that the operator has just moved to another row.
-    let needs_member = app.member_cursor.key.is_none() && app.active_pane != Pane::Members;
-    if app.unit_cursor.key != wanted_unit || needs_member {
-        let row = app.member_rows.iter().position(|row| is_preferred_member(app, row));
-        app.member_cursor.select_row(row.unwrap_or(0));
+    if app.unit_cursor.key != wanted_unit {
+        app.has_chosen_member = false;
+    }
+    if !app.has_chosen_member {
+        app.member_cursor.select_row(preferred_member_row(app).unwrap_or(0));
+        // In the active pane, a selection must not move from under the operator's keys.
+        app.has_chosen_member = app.active_pane == Pane::Members;
     }
     let member_keys: Vec<Target> = app.member_rows.iter().map(|row| member_key(app, row)).collect();
     app.member_cursor.follow(&member_keys);
@@ -55,6 +56,7 @@ pub fn jump_to(app: &mut App, unit: UnitId, pid: Option<Pid>) {
 fn select(app: &mut App, unit: UnitId, pid: Option<Pid>) {
     app.unit_cursor.key = Some(unit);
     app.member_cursor.key = pid.map(|pid| app.target(pid));
+    app.has_chosen_member = pid.is_some();
 }
 
 /// Decides which units, orphans and findings are listed, and sorts the units.
@@ -94,7 +96,8 @@ fn is_listed_without_search(app: &App, row: &UnitRow) -> bool {
 }
 
 /// Updates the cursors of the orphans and the findings. If either pane is active, its selection
-/// also selects a unit and a process. Otherwise the top unit is selected until one is chosen.
+/// also selects a unit and a process. Until a unit is chosen, the selection goes to the top unit
+/// whenever that unit needs attention or is the best match of a search.
 fn follow_orphan_and_finding(app: &mut App) {
     let strays = &app.model.overview.strays;
     let orphan_keys: Vec<Pid> = app.orphan_rows.iter().map(|row| strays[*row].pid).collect();
@@ -112,21 +115,30 @@ fn follow_orphan_and_finding(app: &mut App) {
     };
     if let Some(unit) = implied_unit {
         select(app, unit, app.selected_process());
-    } else if !app.has_chosen_unit {
+    } else if !app.has_chosen_unit
+        && let Some(top) = app.unit_rows.first().map(|row| &app.model.overview.units[*row])
+        && (top.note.urgency.needs_attention() || !app.search.is_empty())
+        && app.selected_unit() != Some(top.id())
+    {
         app.unit_cursor.select_row(0);
-        app.member_cursor.key = None;
     }
 }
 
-/// Returns whether the row is a good first selection in a newly selected unit. With a search, that
-/// is a match. Without one, it is the root of a tree of strays, unless the members are sorted, in
-/// which case the top row is wanted.
-fn is_preferred_member(app: &App, row: &MemberRow) -> bool {
-    if app.search.is_empty() {
-        row.member.is_orphan_or_leftover_root() && app.member_sorting == Sorting::Natural
-    } else {
-        app.is_search_match(row.member.pid)
+/// Returns the best first selection among the unit's processes. With a search, that is a match.
+/// Without one, it is what holds up the unit's job, or else the root of a tree of strays. If the
+/// members are sorted, the top row is wanted.
+fn preferred_member_row(app: &App) -> Option<usize> {
+    let rows = &app.member_rows;
+    if !app.search.is_empty() {
+        return rows.iter().position(|row| app.is_search_match(row.member.pid));
     }
+    if app.member_sorting != Sorting::Natural {
+        return None;
+    }
+    let progress = app.forecast().and_then(|forecast| forecast.in_progress.as_ref());
+    let holders = progress.map_or(&[][..], |progress| &progress.held_by);
+    let holder = rows.iter().position(|row| row.covered_pids().any(|pid| holders.contains(&pid)));
+    holder.or_else(|| rows.iter().position(|row| row.member.is_orphan_or_leftover_root()))
 }
 
 /// Returns the cursor's key for a row. A selected process without a row of its own stays selected

@@ -6,7 +6,7 @@
 //! only the duplicates, which run the same program as the current run.
 
 use crate::actions::job::batch::plan::BatchRequest;
-use crate::actions::plan::Request;
+use crate::actions::plan::{Plan, Request, Work};
 use crate::actions::rescue::plan::MoveOptions;
 use crate::forecast::scenario::Action;
 use crate::tui::keys::Intent;
@@ -52,4 +52,22 @@ pub fn toggle(request: &Request, intent: Intent) -> Option<Toggled> {
     *is_on = !*is_on;
     let label = if *is_on { turn_on_label } else { turn_off_label };
     Some(Toggled { request, label })
+}
+
+/// Returns whether the key's option bears on this plan. A rescue or a drain that is turned on does
+/// not, if the plan has nothing to rescue or to drain.
+pub fn makes_a_difference(plan: &Plan, intent: Intent) -> bool {
+    let (moves, rescue, drain) = match (&plan.work, &plan.request) {
+        (Work::Job { rescues, .. }, Request::Job { rescue, drain, .. }) => {
+            (rescues, *rescue, *drain)
+        }
+        (Work::Batch(batch), _) => (&batch.rescues, batch.request.rescue, batch.request.drain),
+        (Work::Move(moves), Request::Move { options, .. }) => (moves, true, options.drain),
+        _ => return true,
+    };
+    match intent {
+        Intent::ToggleRescue => !rescue || !moves.scopes.is_empty(),
+        Intent::ToggleDrain => !drain || !moves.drains.is_empty(),
+        _ => true,
+    }
 }

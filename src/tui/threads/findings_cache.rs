@@ -14,6 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::check;
 use crate::host::{ActiveState, Host, UnitId};
 use crate::output::finding::Finding;
+use crate::query::Inquiry;
 use crate::source::Source;
 use crate::tui::model::check_results::{CheckCoverage, CheckResults, UnitFindings};
 
@@ -24,6 +25,8 @@ const GUARANTEED_URGENT: usize = 7;
 /// Each batch of checks costs a pass over the host, so the batches grow by this factor.
 const BATCH_GROWTH: usize = 3;
 const MAX_BATCH: usize = 64;
+/// On a host with more units than this, the facts that a check has read are not kept.
+const MANY_UNITS: usize = 400;
 /// The least time between two rounds of catching up, so that a host on which most units change all
 /// the time does not keep a core busy.
 const CATCH_UP_INTERVAL: Duration = Duration::from_secs(30);
@@ -85,7 +88,8 @@ impl FindingsCache {
         if self.catch_up_began_at.is_some_and(|began| began.elapsed() < CATCH_UP_INTERVAL) {
             return;
         }
-        let is_due = |unit: &&UnitId| !self.by_unit.contains_key(unit) || self.outdated.contains(unit);
+        let is_due =
+            |unit: &&UnitId| !self.by_unit.contains_key(unit) || self.outdated.contains(unit);
         let due = units.iter().filter(is_due);
         if self.catch_up_began_at.is_none() || due.clone().count() * 2 > units.len() {
             self.backlog = due.cloned().collect();
@@ -204,12 +208,18 @@ impl FindingsCache {
         // More rules would apply to a unit that the operator named, as in `unitscope check UNIT`.
         let is_named = false;
         // Gaps are tracked for each unit, so that a later check of that unit can clear its gap.
-        let answer = source.ask(|inquiry| {
+        let check_each = |inquiry: &Inquiry| {
             batch
                 .iter()
                 .map(|unit| inquiry.track_gaps(|| check::about_unit(inquiry, unit, is_named)))
                 .collect::<Vec<_>>()
-        });
+        };
+        let answer = match source {
+            Source::Live(collector) if self.total_units > MANY_UNITS => {
+                collector.forgetting_facts_of(batch, |collector| collector.ask(check_each))
+            }
+            _ => source.ask(check_each),
+        };
 
         let mut has_changed = false;
         for (unit, (findings, gaps)) in batch.iter().zip(answer.value) {

@@ -293,8 +293,7 @@ impl Refresher {
 
     /// Analyses what is in focus, and returns a model with the latest overview and findings.
     pub fn view_model(&mut self) -> ViewModel {
-        let details =
-            self.source.ask(|inquiry| selection::analyse(inquiry, &self.focus, &self.overview));
+        let details = self.source.ask(|inquiry| selection::analyse(inquiry, &self.focus));
         let orphan_fates = self.fates_cache.fates(
             &mut self.source,
             &self.focus.orphan_units,

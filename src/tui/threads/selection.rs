@@ -6,8 +6,7 @@
 use crate::impact::job::Forecast;
 use crate::query::Inquiry;
 use crate::tree::process_details;
-use crate::tui::model::focus::{Focus, action_to_forecast};
-use crate::tui::model::overview::Overview;
+use crate::tui::model::focus::{Focus, event_to_forecast};
 use crate::tui::model::status_line;
 use crate::tui::model::view_model::SelectionDetails;
 use crate::tui::pages;
@@ -17,10 +16,11 @@ use crate::tui::pages;
 const PREFETCH_LIMIT: usize = 3000;
 
 /// Works out the details of what `focus` names.
-pub fn analyse(inquiry: &Inquiry, focus: &Focus, overview: &Overview) -> SelectionDetails {
+pub fn analyse(inquiry: &Inquiry, focus: &Focus) -> SelectionDetails {
     let unit = focus.unit.as_ref();
     let forecast = unit.map(|unit| {
-        Forecast::for_job(inquiry, unit, action_to_forecast(unit, focus.chosen_action))
+        let (subject, action) = event_to_forecast(inquiry.host, unit, focus.chosen_action);
+        Forecast::for_job(inquiry, subject, action)
     });
 
     // A fact that cannot be read is reported only if the forecast needs it. The rest of the screen
@@ -36,7 +36,7 @@ pub fn analyse(inquiry: &Inquiry, focus: &Focus, overview: &Overview) -> Selecti
                 .process
                 .map(|pid| process_details::details_page(inquiry, pid, forecast.as_ref()))
                 .unwrap_or_default(),
-            page_text: pages::open_page_text(inquiry, focus, overview, forecast.as_ref()),
+            page_text: pages::open_page_text(inquiry, focus, forecast.as_ref()),
             forecast,
         }
     })

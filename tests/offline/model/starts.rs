@@ -252,7 +252,7 @@ fn the_verdict_keeps_every_clause() {
         });
     assert_eq!(
         json::forecast(&builder.host, &builder.forecast(Action::Restart))["verdict"],
-        "Ends 2 processes, cuts off a package manager, reaches 1 other unit, puts 1 at risk and \
-         leaves 1 running, and it will not come back, and may take the host down."
+        "agent will not come back. This may take the host down, cuts off dpkg, stops web, and puts \
+         dpkg at risk. It leaves p11 running."
     );
 }

@@ -31,11 +31,7 @@ pub fn text(host: &Host, batch: &BatchPlan, is_complete: bool) -> PlanText {
 /// Returns the lines that say which units of a batch are done, which have failed, and which are
 /// left.
 pub fn tally(result: &ActionResult) -> Doc {
-    let lists = [
-        ("Rescued into: ", Tone::Accent, &result.scopes),
-        ("Done: ", Tone::Good, &result.done),
-        ("Failed: ", Tone::Bad, &result.failed),
-    ];
+    let lists = [("Done: ", Tone::Good, &result.done), ("Failed: ", Tone::Bad, &result.failed)];
     let mut doc = Doc::new();
     for (label, tone, units) in lists {
         if !units.is_empty() {

@@ -103,6 +103,9 @@ fn add_to_total(total: &mut ActionResult, job: ActionResult) {
     total.changed |= job.changed;
     total.fell_short |= job.fell_short;
     total.scopes.extend(job.scopes);
+    total.rescued.extend(job.rescued);
+    total.caveats.extend(job.caveats);
+    total.caveats.dedup();
     total.moved.extend(job.moved);
     total.ended.extend(job.ended);
     total.surprises.extend(job.surprises);

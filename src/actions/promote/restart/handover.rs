@@ -40,7 +40,7 @@ pub fn run(
                 recovery.label,
                 ready.describe(stopped_at)
             );
-            actor.record("promote", Some(unit), &ready.pids, &description);
+            actor.record_outcome("promote", Some(unit), &ready.pids, &description);
             Ok(())
         }
         Err(failure) => recovery.roll_back(actor, rollback, &failure, variables, stopped_at),

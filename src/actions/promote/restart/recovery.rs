@@ -147,7 +147,7 @@ impl<'r> Recovery<'r> {
             self.scope,
             ready.describe(stopped_at)
         );
-        actor.record("roll-back", Some(unit), &ready.pids, &description);
+        actor.record_outcome("roll-back", Some(unit), &ready.pids, &description);
         let lost = actor.query_host(|inquiry| self.not_restored(inquiry, &ready));
         if !lost.is_empty() {
             let caveat = format!("The daemon now runs without {}.", words::full_list(&lost));

@@ -6,12 +6,10 @@
 
 use crate::actions::rescue::move_plan::{Drain, MovePlan};
 use crate::forecast::scenario::Event;
-use crate::host::{Manager, Pid, PipeEnd};
+use crate::host::{Pid, PipeEnd};
 use crate::impact::drains;
 use crate::query::Inquiry;
-
-/// The beginning of the name of a drain's scope.
-pub(super) const DRAIN_SCOPE_PREFIX: &str = "unitscope-drain-";
+use crate::query::rescues::is_drain;
 
 /// Adds the drains for a plain move. A move does not know which stop will come, so every pipe whose
 /// readers all stay behind gets a drain.
@@ -54,13 +52,6 @@ fn add_for_broken_outputs(inquiry: &Inquiry, moves: &mut MovePlan, writers: &[Pi
             add_drain(inquiry, moves, writer, end, &[]);
         }
     }
-}
-
-fn is_drain(inquiry: &Inquiry, pid: Pid) -> bool {
-    inquiry.host.process(pid).is_some_and(|process| {
-        process.unit.manager == Manager::System
-            && process.unit.name().starts_with(DRAIN_SCOPE_PREFIX)
-    })
 }
 
 /// Adds a drain for a pipe, unless the plan has a drain for that pipe already.

@@ -6,7 +6,6 @@ use std::io;
 
 use rustix::fs::OFlags;
 
-use super::plan::DRAIN_SCOPE_PREFIX;
 use crate::actions::common::actor::Actor;
 use crate::actions::common::pidfd::CheckedProcess;
 use crate::actions::common::scopes::{ScopeError, ScopeSettings, start_scope, system_unit_for};
@@ -15,6 +14,7 @@ use crate::actions::rescue::move_plan::Drain;
 use crate::collect::liveness::is_alive;
 use crate::collect::pipes;
 use crate::host::{FileKey, Manager, Pid, PipeEnd, ProcessId, Signal, UnitId};
+use crate::query::rescues::DRAIN_SCOPE_PREFIX;
 use crate::query::{ErrorCode, Inquiry, Refusal};
 use crate::systemd::ShutdownOrder;
 use crate::text::io_error_text;
@@ -65,6 +65,11 @@ pub fn start(actor: &mut Actor, drain: &Drain) -> Result<(), Refusal> {
         "started {scope} to read descriptor {fd} of PID {writer} whenever nobody else does; see \
          journalctl -t unitscope-drain"
     );
+    if actor.result.scopes.is_empty() {
+        actor.result.summary.push(format!(
+            "The output of PID {writer} now goes to `journalctl -t unitscope-drain`."
+        ));
+    }
     actor.record("drain", Some(&drain.writer_unit), &[reader.pid], &description);
     Ok(())
 }

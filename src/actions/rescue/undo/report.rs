@@ -22,8 +22,7 @@ pub fn text(host: &Host, undo: &Undo) -> PlanText {
     ];
     doc.extend(process_list(host, undo.pids()));
 
-    let note = "A stop of that unit will reach them again. systemd has no call for this, so \
-                unitscope writes to cgroup.procs itself.";
+    let note = "A stop of that unit will then kill them again.";
     PlanText { before_findings: doc, after_findings: vec![plain(""), plain(note)] }
 }
 

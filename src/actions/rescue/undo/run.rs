@@ -42,7 +42,7 @@ pub fn run(actor: &mut Actor, undo: &Undo) -> Result<(), Refusal> {
         let units: BTreeSet<&UnitId> = undo.origins.iter().map(|origin| &origin.unit).collect();
         let description =
             format!("put {label} back from {scope} into {}", words::list(&Vec::from_iter(&units)));
-        actor.record("undo", units.first().copied(), &moved, &description);
+        actor.record_outcome("undo", units.first().copied(), &moved, &description);
     }
 
     let why = match outcome {

@@ -11,7 +11,7 @@ use crate::forecast::comes_back::ComesBack;
 use crate::impact::batch::BatchForecast;
 use crate::impact::job::Forecast;
 use crate::impact::wording::job::action_title;
-use crate::output::finding::Severity;
+use crate::output::finding::{Finding, Severity};
 use crate::text::words;
 
 /// One unit's forecast in a word. The worst grade sorts first.
@@ -50,7 +50,7 @@ impl Grade {
     }
 }
 
-/// Returns the verdict on a batch, such as "Restart of 3 units; 1 needs a closer look."
+/// Returns the verdict on a batch, such as "Restart of 3 units: look at web first."
 ///
 /// `is_complete` says whether everything was read, and matters only if the batch is empty.
 pub fn batch_verdict(batch: &BatchForecast, is_complete: bool) -> String {
@@ -62,7 +62,7 @@ pub fn batch_verdict(batch: &BatchForecast, is_complete: bool) -> String {
     } else if batch.skipped.is_empty() {
         "No service runs replaced code.".into()
     } else {
-        "No service can simply be restarted.".into()
+        "There is no service to restart.".into()
     };
     if batch.skipped.is_empty() {
         return verdict;
@@ -70,13 +70,20 @@ pub fn batch_verdict(batch: &BatchForecast, is_complete: bool) -> String {
     format!("{verdict} {} left out.", words::count(batch.skipped.len(), "unit is", "units are"))
 }
 
-/// Says how many units the batch has, and how many of those are graded worse than "ok".
+/// Says how many units the batch has, and names those that are graded worse than "ok".
 fn describe_grades(batch: &BatchForecast) -> String {
-    let grades = batch.jobs.iter().map(|(_, forecast)| Grade::new(forecast));
-    let troubled = match grades.filter(|grade| *grade != Grade::Ok).count() {
-        0 => "none needs a closer look".into(),
-        count => words::count(count, "needs a closer look", "need a closer look"),
+    let forecasts = batch.jobs.iter().map(|(_, forecast)| forecast);
+    let troubled: Vec<&str> = forecasts
+        .filter(|forecast| Grade::new(forecast) != Grade::Ok)
+        .map(|forecast| forecast.named.unit.short_name())
+        .collect();
+    let outcome = if !troubled.is_empty() {
+        format!("look at {} first", words::list(&troubled))
+    } else if batch.findings.iter().any(Finding::is_warning_or_worse) {
+        "read the findings first".into()
+    } else {
+        "nothing to warn of".into()
     };
     let units = words::count(batch.jobs.len(), "unit", "units");
-    format!("{} of {units}; {troubled}.", action_title(batch.action))
+    format!("{} of {units}: {outcome}.", action_title(batch.action))
 }

@@ -1,19 +1,19 @@
-//! The *verdict* on one simulated event: a summary such as "Ends 3 processes of web and reaches 1
-//! other unit."
+//! The *verdict* on one simulated event, such as "This also kills solr, which salt-minion started."
 //!
-//! The verdict is a list of clauses. The first says what ends, and each further consequence adds
-//! another. No clause is ever left out to make the verdict shorter.
+//! The verdict is a few short sentences, with the worst news first. No consequence is ever left out
+//! to make the verdict shorter.
 //!
 //! The *named* unit is the one in the operator's command. A *victim* is the topmost process of a
 //! tree that the event kills and that is worth saving, such as a daemon started with nohup. A
 //! process is *at risk* if it may end or break, but is not certain to.
 
+use super::logout::logout_verdict;
 use crate::forecast::affected::Reach;
 use crate::forecast::comes_back::ComesBack;
 use crate::forecast::effects::{Effects, ProcessOutcomes};
 use crate::forecast::fate::{Fate, FateKind, WhySpared};
 use crate::forecast::scenario::Action;
-use crate::host::{Host, Manager};
+use crate::host::{Host, Manager, Pid, UnitId};
 use crate::impact::findings::package_manager_inside::PACKAGE_MANAGER_INSIDE;
 use crate::impact::job::Forecast;
 use crate::impact::wording::job::refusal_sentence;
@@ -24,19 +24,22 @@ use crate::text::words;
 /// If systemd would refuse the job, or its state could not be read, the verdict says so first.
 pub fn forecast_verdict(host: &Host, forecast: &Forecast) -> String {
     let effects = &forecast.effects;
-    let consequences = describe_consequences(host, forecast);
-    let Some(caveat) = caveat(forecast) else {
-        // The text begins with an English verb, so its first byte is a whole letter.
-        let (initial, rest) = consequences.split_at(1);
-        return format!("{}{rest}.", initial.to_uppercase());
-    };
+    let caveat = caveat(forecast);
+    if forecast.named.action == Action::Logout {
+        return match caveat {
+            Some(caveat) => format!("Unknown. {caveat}."),
+            None => logout_verdict(host, forecast).1,
+        };
+    }
     let is_harmless = effects.affected.dead.is_empty()
         && effects.other_units().next().is_none()
         && effects.host_actions.is_empty();
-    if is_harmless {
-        format!("{caveat}.")
-    } else {
-        format!("{caveat}. Even so, it {consequences}.")
+    match caveat {
+        None => describe_consequences(host, forecast, "This"),
+        Some(caveat) if is_harmless => format!("{caveat}."),
+        Some(caveat) => {
+            format!("{caveat}. {}", describe_consequences(host, forecast, "Even so, this"))
+        }
     }
 }
 
@@ -65,177 +68,176 @@ fn caveat(forecast: &Forecast) -> Option<String> {
     None
 }
 
-/// The number of processes with each outcome that the verdict tells apart.
+/// The processes with each outcome that the verdict tells apart.
 #[derive(Default)]
-struct FateCounts {
-    dying: usize,
+struct Fates {
+    dying: Vec<Pid>,
     /// The unit's main process and its workers, where the stop asks them to end but nothing forces
     /// them to.
-    asked_to_end: usize,
+    asked_to_end: Vec<Pid>,
     /// Workers that a reload may replace.
-    replaceable: usize,
-    /// The processes at risk, other than those in the two counts above.
-    at_risk: usize,
-    unknown: usize,
+    replaceable: Vec<Pid>,
+    /// The processes at risk, other than those in the two lists above.
+    at_risk: Vec<Pid>,
+    unknown: Vec<Pid>,
     /// The survivors, other than those that are first moved to another unit.
-    left_running: usize,
+    left_running: Vec<Pid>,
 }
 
-impl FateCounts {
+impl Fates {
     fn new(processes: &ProcessOutcomes) -> Self {
-        let mut counts = Self::default();
+        let mut fates = Self::default();
         for outcome in processes.all() {
-            match &outcome.fate {
-                Fate::Dies(_) => counts.dying += 1,
-                Fate::AtRisk(..) if outcome.is_asked_to_end() => counts.asked_to_end += 1,
-                Fate::AtRisk(..) if outcome.may_be_replaced() => counts.replaceable += 1,
-                Fate::AtRisk(..) => counts.at_risk += 1,
-                Fate::Unknown(_) => counts.unknown += 1,
-                Fate::Survives(proof) if *proof.why_spared() == WhySpared::Moved => {}
-                Fate::Survives(_) => counts.left_running += 1,
-            }
+            let list = match &outcome.fate {
+                Fate::Dies(_) => &mut fates.dying,
+                Fate::AtRisk(..) if outcome.is_asked_to_end() => &mut fates.asked_to_end,
+                Fate::AtRisk(..) if outcome.may_be_replaced() => &mut fates.replaceable,
+                Fate::AtRisk(..) => &mut fates.at_risk,
+                Fate::Unknown(_) => &mut fates.unknown,
+                Fate::Survives(proof) if *proof.why_spared() == WhySpared::Moved => continue,
+                Fate::Survives(_) => &mut fates.left_running,
+            };
+            list.push(outcome.pid);
         }
-        counts
+        fates
     }
 }
 
-/// Joins all the clauses. The result begins with a verb in lower case, and has no full stop.
-fn describe_consequences(host: &Host, forecast: &Forecast) -> String {
-    let counts = FateCounts::new(&forecast.effects.processes);
-    let mut clauses = vec![if forecast.victims.is_empty() {
-        ended_processes_clause(host, forecast, &counts)
+/// Returns the sentences on all that the event does. `subject` begins the sentence on what ends.
+fn describe_consequences(host: &Host, forecast: &Forecast, subject: &str) -> String {
+    let fates = Fates::new(&forecast.effects.processes);
+    let harms = harmful_clauses(host, forecast, &fates);
+    let mut remarks = harmless_clauses(host, forecast, &fates);
+
+    let mut sentences = Vec::from_iter(stays_down_sentence(forecast));
+    if !forecast.victims.is_empty() {
+        sentences.push(format!("{subject} {}.", victims_clause(host, forecast)));
+        if !harms.is_empty() {
+            sentences.push(format!("It {}.", words::join_clauses(&harms)));
+        }
+    } else if harms.is_empty() {
+        remarks.insert(0, ended_processes_clause(host, forecast, &fates));
+        sentences
+            .push(format!("{subject} {}.", words::join_clauses(&std::mem::take(&mut remarks))));
     } else {
-        ended_daemons_clause(host, forecast)
-    }];
-    clauses.extend(further_clauses(host, forecast, &counts));
-
-    let mut parts = vec![words::full_list(&clauses)];
-    parts.extend(stays_down_clause(forecast));
-    parts.extend(shutdown_clause(&forecast.effects).map(String::from));
-    parts.join(", and ")
+        // Beside a harm, the unit's own end needs no word. The table of processes shows it.
+        let is_beside_own_end = !fates.dying.is_empty() && forecast.named.action != Action::Reload;
+        let also = if is_beside_own_end && !harms[0].starts_with("may ") { " also" } else { "" };
+        sentences.push(format!("{subject}{also} {}.", words::join_clauses(&harms)));
+    }
+    if !remarks.is_empty() {
+        sentences.push(format!("It {}.", words::join_clauses(&remarks)));
+    }
+    sentences.join(" ")
 }
 
-/// Counts the units that stop without being named. A logout's verdict counts processes only.
-fn count_other_units(forecast: &Forecast) -> usize {
-    if forecast.named.action == Action::Logout { 0 } else { forecast.effects.other_units().count() }
-}
-
-/// Returns the first clause for an event that has victims.
-fn ended_daemons_clause(host: &Host, forecast: &Forecast) -> String {
+/// Names the victims, and the unit whose cgroup holds them.
+fn victims_clause(host: &Host, forecast: &Forecast) -> String {
     let victims = &forecast.victims;
-    if forecast.named.action == Action::Logout {
-        let was = words::singular_or_plural(victims, "was", "were");
-        return format!("ends {}, which {was} started to last", host.labels(victims));
-    }
-    let unit = &forecast.named.unit;
-    let daemons = words::count(victims.len(), "other daemon", "other daemons");
-    let are = words::singular_or_plural(victims, "is", "are");
-    if victims.iter().all(|pid| host.process(*pid).is_some_and(|process| process.unit == *unit)) {
-        format!("ends {daemons} that {are} in the cgroup of {}", unit.short_name())
-    } else {
-        format!("ends {daemons} that {are} in the cgroups that it stops")
-    }
+    let mut units: Vec<&UnitId> =
+        victims.iter().filter_map(|pid| Some(&host.process(*pid)?.unit)).collect();
+    units.sort_unstable();
+    units.dedup();
+    format!("also kills {}, which {} started", host.names(victims), list_units(host, units))
 }
 
-/// Returns the first clause for an event that has no victims.
-fn ended_processes_clause(host: &Host, forecast: &Forecast, counts: &FateCounts) -> String {
+fn list_units<'u>(host: &Host, units: impl IntoIterator<Item = &'u UnitId>) -> String {
+    let units = Vec::from_iter(units);
+    words::list_lazily(units.len(), units.into_iter().map(|unit| host.short_unit_name(unit)))
+}
+
+/// Says what ends in an event that does no harm.
+fn ended_processes_clause(host: &Host, forecast: &Forecast, fates: &Fates) -> String {
     let effects = &forecast.effects;
-    let action = forecast.named.action;
     let name = host.short_unit_name(&forecast.named.unit);
-    // The unit is named only if no other unit stops, since the count covers all units.
-    if counts.dying > 0 {
-        let processes = words::count(counts.dying, "process", "processes");
-        if action == Action::Logout {
-            format!("ends {processes} of the login")
-        } else if count_other_units(forecast) == 0
-            && effects.also_named.is_empty()
-            && !effects.affected.dead.iter().any(|pid| effects.affected.reaches_container_of(*pid))
-        {
-            format!("ends {processes} of {name}")
-        } else {
-            format!("ends {processes}")
-        }
-    } else if counts.asked_to_end > 0 {
-        format!("asks {} to end", words::count(counts.asked_to_end, "process", "processes"))
-    } else if counts.unknown > 0 || effects.affected.reach != Reach::Complete {
-        "may end processes".into()
-    } else if action == Action::Reload {
+    let ending_count = fates.dying.len() + fates.asked_to_end.len();
+    let processes = words::count(ending_count, "process", "processes");
+    // The count covers all units of a batch that the job reaches.
+    let of_unit = if effects.also_named.is_empty() { format!(" of {name}") } else { String::new() };
+    if !fates.asked_to_end.is_empty() {
+        format!("asks {processes}{of_unit} to end")
+    } else if ending_count > 0 {
+        format!("ends {processes}{of_unit}")
+    } else if forecast.named.action == Action::Reload {
         format!("reloads {name}")
     } else {
         "ends no process".into()
     }
 }
 
-/// Returns a clause for each consequence that the first clause does not tell.
-fn further_clauses(host: &Host, forecast: &Forecast, counts: &FateCounts) -> Vec<String> {
+/// Returns a clause for each harm other than the victims, the worst first.
+fn harmful_clauses(host: &Host, forecast: &Forecast, fates: &Fates) -> Vec<String> {
     let effects = &forecast.effects;
-    let has_victims = !forecast.victims.is_empty();
-    let mut clauses = Vec::new();
+    let mut clauses = Vec::from_iter(shutdown_clause(effects).map(String::from));
+    for finding in forecast.findings.iter().filter(|it| it.code == PACKAGE_MANAGER_INSIDE) {
+        clauses.push(format!("cuts off {}", host.names(&finding.pids)));
+    }
+    if forecast.named.action == Action::Reload && !fates.dying.is_empty() {
+        clauses.push(format!("kills {}", host.names(&fates.dying)));
+    }
 
-    // `unitscope protect` has arranged for these processes to be moved out before each stop.
-    if !forecast.protected.is_empty() {
-        let rescued = host.labels(&forecast.protected);
-        clauses.push(format!("first rescues {rescued}, as it is protected"));
-    }
-    // If nothing dies and there are no victims, the first clause has this count already.
-    if counts.asked_to_end > 0 && (counts.dying > 0 || has_victims) {
-        clauses.push(format!("asks {} more to end", counts.asked_to_end));
-    }
     let containers = host.known_containers().iter();
     let stopped =
         containers.filter(|container| effects.processes.fate_of(container.init) == FateKind::Dies);
     let stopped: Vec<_> = stopped.map(|container| &container.name).collect();
-    match stopped[..] {
-        [] => {}
-        [name] => clauses.push(format!("stops the container {name}")),
-        _ => clauses.push(format!("stops {} containers", stopped.len())),
-    }
-    if forecast.has_finding(PACKAGE_MANAGER_INSIDE) {
-        clauses.push("cuts off a package manager".into());
+    if !stopped.is_empty() {
+        let noun = words::singular_or_plural(&stopped, "container", "containers");
+        clauses.push(format!("stops the {noun} {}", words::list(&stopped)));
     }
 
-    let reached = count_other_units(forecast);
-    if reached > 0 {
-        clauses.push(format!("reaches {}", words::count(reached, "other unit", "other units")));
-    } else if effects.affected.reach != Reach::Complete
-        || effects.other_units_at_risk().next().is_some()
-    {
-        clauses.push("may reach other units".into());
+    for (verb, is_started) in [("stops", false), ("restarts", true)] {
+        let mut units = effects.other_units().filter(|it| it.is_started() == is_started).peekable();
+        if units.peek().is_some() {
+            clauses.push(format!("{verb} {}", list_units(host, units.map(|it| &it.unit))));
+        }
+    }
+    let mut at_risk = effects.other_units_at_risk().map(|at_risk| &at_risk.unit).peekable();
+    if at_risk.peek().is_some() {
+        clauses.push(format!("may stop {}", list_units(host, at_risk)));
+    } else if effects.affected.reach != Reach::Complete {
+        clauses.push("may reach units that could not be read".into());
     }
 
-    if counts.replaceable > 0 {
-        let workers = words::count(counts.replaceable, "worker", "workers");
-        clauses.push(format!("may replace {workers}"));
+    if !fates.at_risk.is_empty() {
+        clauses.push(format!("puts {} at risk", host.names(&fates.at_risk)));
     }
-    if counts.at_risk > 0 {
-        clauses.push(format!("puts {} at risk", counts.at_risk));
-    }
-    if counts.unknown > 0 {
-        clauses.push(format!("leaves {} unknown", counts.unknown));
-    }
-    // Survivors are not counted beside victims, nor for a reload that ends no process.
-    let is_harmless_reload = forecast.named.action == Action::Reload && counts.dying == 0;
-    if counts.left_running > 0 && !has_victims && !is_harmless_reload {
-        clauses.push(format!("leaves {} running", counts.left_running));
+    if !fates.unknown.is_empty() {
+        clauses.push(format!("has an unknown effect on {}", host.names(&fates.unknown)));
     }
     clauses
 }
 
-/// Says that the named unit stays down when it should run, or else that other units fail to start.
-fn stays_down_clause(forecast: &Forecast) -> Option<String> {
-    let stays_down = match forecast.named.comes_back {
-        ComesBack::No(_) => forecast.named.action.expects_unit_up(),
-        ComesBack::Yes(_) | ComesBack::OnDemand(_) | ComesBack::Unknown(_) => false,
-    };
-    if stays_down {
-        return Some("it will not come back".into());
+/// Returns a clause for each consequence that is no harm.
+fn harmless_clauses(host: &Host, forecast: &Forecast, fates: &Fates) -> Vec<String> {
+    let mut clauses = Vec::new();
+    // `unitscope protect` has arranged for these processes to be moved out before each stop.
+    if !forecast.protected.is_empty() {
+        clauses.push(format!("first rescues {}", host.names(&forecast.protected)));
     }
-    let other_units = forecast.effects.other_units();
-    let failing = other_units.filter(|unit| unit.is_started() && unit.ends_down()).count();
-    if failing == 0 {
-        return None;
+    if !fates.replaceable.is_empty() {
+        let workers = words::count(fates.replaceable.len(), "worker", "workers");
+        clauses.push(format!("may replace {workers}"));
     }
-    Some(format!("{} will not come back", words::count(failing, "other unit", "other units")))
+    // Survivors are not named beside victims, nor for a reload, which is meant to leave them.
+    if !fates.left_running.is_empty()
+        && forecast.victims.is_empty()
+        && forecast.named.action != Action::Reload
+    {
+        clauses.push(format!("leaves {} running", host.names(&fates.left_running)));
+    }
+    clauses
+}
+
+/// Names the units that should run afterwards, and will not.
+fn stays_down_sentence(forecast: &Forecast) -> Option<String> {
+    let named = &forecast.named;
+    let mut down = Vec::new();
+    if matches!(named.comes_back, ComesBack::No(_)) && named.action.expects_unit_up() {
+        down.push(named.unit.short_name());
+    }
+    let failing = forecast.effects.other_units().filter(|it| it.is_started() && it.ends_down());
+    down.extend(failing.map(|affected| affected.unit.short_name()));
+    if down.is_empty() { None } else { Some(format!("{} will not come back.", words::list(&down))) }
 }
 
 /// Says that the event may shut down the host or a user's manager, as FailureAction= can. Returns

@@ -3,8 +3,11 @@
 
 mod batch;
 mod forecast;
+mod go_ahead;
+mod logout;
 mod reboot;
 
 pub use batch::{Grade, batch_verdict};
 pub use forecast::{forecast_verdict, has_uncertain_outcomes};
+pub use logout::logout_verdict;
 pub use reboot::reboot_verdict;
