@@ -13,6 +13,7 @@ use super::exit_status::ExitStatus;
 use super::invocation::Invocation;
 use super::print::{check_written, print_to_stderr};
 use crate::check::monitoring::{self, NagiosState};
+use crate::impact::findings::caller_inside::CALLER_INSIDE;
 use crate::output::doc::plain;
 use crate::output::finding::Finding;
 use crate::output::{finding_text, json, unread_text};
@@ -32,8 +33,9 @@ pub fn run(
     let unit = unit_name.map(|name| invocation.resolve_unit(name)).transpose()?;
     let mut answer = invocation.source.ask(|inquiry| crate::check::check(inquiry, unit.as_ref()));
     if let Some(format) = format {
-        // A monitoring system would raise an alarm for any finding that it is told of.
-        answer.value.retain(|finding| !ignore.codes.contains(&finding.code));
+        // A monitoring system would raise an alarm for any finding that it is told of. That its own
+        // agent runs inside some unit is no news about the host.
+        answer.value.retain(|it| !ignore.codes.contains(&it.code) && it.code != CALLER_INSIDE);
         return answer_monitoring(format, &answer.value, &answer.unread);
     }
 

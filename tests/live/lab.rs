@@ -76,6 +76,7 @@ impl HostKind {
             None => "tests/cases",
             Some((_, "stock")) => "tests/cases/stock",
             Some((_, "containers")) => "tests/cases/containers",
+            Some((_, "automation")) => "tests/cases/automation",
             Some(_) => "tests/cases/extended",
         }
     }

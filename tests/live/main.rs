@@ -193,7 +193,7 @@ fn every_expectation_is_judged() -> Result<(), Failed> {
 
     let mut flaws = Vec::new();
     for directory in
-        ["tests/cases", "tests/cases/stock", "tests/cases/containers", "tests/cases/extended"]
+        ["tests/cases", "tests/cases/stock", "tests/cases/containers", "tests/cases/automation", "tests/cases/extended"]
     {
         for NamedCase { topic, name, case } in read_cases(directory) {
             if let Some(flaw) = case.find_flaw() {
