@@ -20,10 +20,14 @@ pub(super) struct LoadedService<'a, 'h> {
 }
 
 impl<'a, 'h> LoadedService<'a, 'h> {
-    /// Returns `None` if the service is not loaded, or one of the facts is missing.
-    pub fn read(checked: &CheckedUnit<'a, 'h>) -> Option<Self> {
+    /// Returns `None` if the service is not loaded, `is_relevant` rejects its state, or one of the
+    /// facts is missing. That test spares systemd a dozen questions about each healthy service.
+    pub fn read(
+        checked: &CheckedUnit<'a, 'h>,
+        is_relevant: impl Fn(&State) -> bool,
+    ) -> Option<Self> {
         let CheckedUnit { inquiry, unit, .. } = *checked;
-        let state = inquiry.state(unit).filter(|state| state.is_loaded())?;
+        let state = inquiry.state(unit).filter(|state| state.is_loaded() && is_relevant(state))?;
         // Asking for a fact has it read before the next pass. Both are asked for before either `?`,
         // so that they are read together.
         let settings = inquiry.stop_settings(unit);
@@ -32,8 +36,11 @@ impl<'a, 'h> LoadedService<'a, 'h> {
     }
 
     /// Reads the service as [`Self::read`] does, but returns `None` for a oneshot.
-    pub fn read_daemon(checked: &CheckedUnit<'a, 'h>) -> Option<Self> {
-        Self::read(checked).filter(|service| service.settings.is_daemon())
+    pub fn read_daemon(
+        checked: &CheckedUnit<'a, 'h>,
+        is_relevant: impl Fn(&State) -> bool,
+    ) -> Option<Self> {
+        Self::read(checked, is_relevant).filter(|service| service.settings.is_daemon())
     }
 
     /// Returns whether the service has any `Restart=` other than `no`.

@@ -20,6 +20,8 @@ mod rejected_lines;
 mod rule;
 pub mod rules;
 
+use std::borrow::Borrow;
+
 use rustc_hash::FxHashSet;
 
 use self::checked_unit::CheckedUnit;
@@ -103,20 +105,24 @@ pub fn about_leftovers(
 
 /// Sorts the findings of several units. Where a rule's row asks for it, repeated messages are
 /// removed, and the findings of severity info are replaced by one summary.
-pub fn merge(host: &Host, mut findings: Vec<Finding>, is_whole_host: bool) -> Vec<Finding> {
+pub fn merge<F>(host: &Host, mut findings: Vec<F>, is_whole_host: bool) -> Vec<F>
+where
+    F: Borrow<Finding> + From<Finding>,
+{
     finding::sort(&mut findings);
     for rule in RULES {
         if rule.has_unique_messages {
             let mut seen = FxHashSet::default();
-            findings.retain(|finding| {
-                finding.code != rule.code || seen.insert(finding.message.clone())
+            findings.retain(|it| {
+                it.borrow().code != rule.code || seen.insert(it.borrow().message.clone())
             });
         }
         if is_whole_host && let Some(summary) = rule.summary_of_notes {
             let count_before = findings.len();
-            findings.retain(|finding| finding.code != rule.code || finding.is_warning_or_worse());
+            findings
+                .retain(|it| it.borrow().code != rule.code || it.borrow().is_warning_or_worse());
             if findings.len() < count_before {
-                findings.push(summary(host));
+                findings.push(summary(host).into());
             }
         }
     }

@@ -5,8 +5,11 @@
 //! a label by which a stuck read is recognised.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::thread;
 
 use super::blocking::{into_fact, read_each, read_each_with_state, read_one};
+use super::cancelled::Cancelled;
 use super::collector::Collector;
 use super::files::file_info::read_file_info;
 use super::files::searches;
@@ -17,15 +20,21 @@ use super::process::limits::max_open_files;
 use super::process::stat::read_stat;
 use super::unit::search_path::read_catalog;
 use crate::host::{
-    Manager, Need, Pid, Process, ProcessFact, ProcessKind, ReadError, UnitFact, UnitId,
+    Host, Manager, Need, Pid, Process, ProcessFact, ProcessKind, ReadError, UnitFact, UnitId,
 };
 use crate::store::losses;
+
+/// With fewer needs than this about units or about processes, a second thread would gain nothing.
+const MIN_NEEDS_TO_OVERLAP: usize = 50;
+
+type UnitNeeds = BTreeMap<(Manager, UnitFact), Vec<UnitId>>;
+type ProcessNeeds = BTreeMap<ProcessFact, Vec<Pid>>;
 
 impl Collector {
     /// Reads what is needed. Afterwards each fact is known or has failed, or its subject is gone.
     pub fn read_needed(&mut self, needs: impl IntoIterator<Item = Need>) {
-        let mut process_facts: BTreeMap<ProcessFact, Vec<Pid>> = BTreeMap::new();
-        let mut unit_facts: BTreeMap<(Manager, UnitFact), Vec<UnitId>> = BTreeMap::new();
+        let mut process_facts: ProcessNeeds = BTreeMap::new();
+        let mut unit_facts: UnitNeeds = BTreeMap::new();
         let mut paths = Vec::new();
         let mut searches = Vec::new();
         let mut topics = Vec::new();
@@ -85,9 +94,6 @@ impl Collector {
             }
         }
 
-        for ((manager, fact), units) in unit_facts {
-            self.read_unit_fact(manager, fact, &units);
-        }
         for (path, info) in read_each("path", paths, read_file_info) {
             self.host.files.insert(path, into_fact(info));
         }
@@ -95,17 +101,57 @@ impl Collector {
             self.host.searches.insert(key, into_fact(found));
         }
         self.read_journal(topics);
-        self.read_process_facts(process_facts);
+        for pids in process_facts.values_mut() {
+            pids.sort_unstable();
+            self.pids_with_facts.extend(pids.iter());
+        }
+        let ended = self.read_unit_and_process_facts(&unit_facts, &process_facts);
+        self.drop_ended(ended);
     }
 
-    /// Reads each fact for its processes, and drops the processes that turn out to have ended.
-    fn read_process_facts(&mut self, facts: BTreeMap<ProcessFact, Vec<Pid>>) {
-        let mut ended = Vec::new();
-        for (fact, mut pids) in facts {
-            pids.sort_unstable();
-            ended.extend(read_process_fact(&mut self.host, fact, &pids, &self.cancelled));
-            self.pids_with_facts.extend(pids);
+    /// Reads the facts, and returns the processes that seem to have ended. If there are many of both
+    /// kinds, a thread reads /proc while this one waits for systemd.
+    fn read_unit_and_process_facts(
+        &mut self,
+        units: &UnitNeeds,
+        processes: &ProcessNeeds,
+    ) -> Vec<Pid> {
+        let cancelled = self.cancelled.clone();
+        let unit_count: usize = units.values().map(Vec::len).sum();
+        let process_count: usize = processes.values().map(Vec::len).sum();
+        if unit_count.min(process_count) < MIN_NEEDS_TO_OVERLAP {
+            self.read_unit_facts(units);
+            return read_process_facts(&mut self.host, processes, &cancelled);
         }
+
+        let entries = processes.values().flatten().filter_map(|pid| self.host.processes.get(pid));
+        let processes_only = entries.map(|process| (process.pid, Arc::clone(process))).collect();
+        let mut copy = Host { processes: processes_only, ..Host::default() };
+        let ended = thread::scope(|scope| {
+            let reader = thread::Builder::new()
+                .spawn_scoped(scope, || read_process_facts(&mut copy, processes, &cancelled));
+            self.read_unit_facts(units);
+            reader.ok()?.join().ok()
+        });
+        // A host that is out of threads still gets its answer.
+        let Some(ended) = ended else {
+            return read_process_facts(&mut self.host, processes, &cancelled);
+        };
+        // A process that has been scanned again meanwhile keeps its newer entry.
+        for process in copy.processes.into_values() {
+            self.host.replace_process_facts(process);
+        }
+        ended
+    }
+
+    fn read_unit_facts(&mut self, needs: &UnitNeeds) {
+        for ((manager, fact), units) in needs {
+            self.read_unit_fact(*manager, *fact, units);
+        }
+    }
+
+    /// Drops those of the processes that have really ended.
+    fn drop_ended(&mut self, mut ended: Vec<Pid>) {
         // A process that still shows in /proc is on its way out, or lacks the file that was read.
         // Its failed fact then stands.
         ended.retain(|pid| read_one("stat", *pid, |pid| has_ended(*pid)) == Some(true));
@@ -116,6 +162,11 @@ impl Collector {
             self.reread(ended);
         }
     }
+}
+
+/// Reads each fact for its processes, and returns the processes that seem to have ended.
+fn read_process_facts(host: &mut Host, needs: &ProcessNeeds, cancelled: &Cancelled) -> Vec<Pid> {
+    needs.iter().flat_map(|(fact, pids)| read_process_fact(host, *fact, pids, cancelled)).collect()
 }
 
 fn has_ended(pid: Pid) -> bool {

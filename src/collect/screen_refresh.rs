@@ -94,11 +94,7 @@ impl Collector {
                 }
             }
             for old in processes {
-                if let Some(process) =
-                    self.host.processes.get_mut(&old.pid).filter(|it| it.stat == old.stat)
-                {
-                    *process = old;
-                }
+                self.host.replace_process_facts(old);
             }
         }
         result

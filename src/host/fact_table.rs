@@ -48,6 +48,8 @@ macro_rules! unit_facts {
             reload_settings: ReloadSettings(host::Reload) "reload commands", OneRefresh, always;
             /// The last result, and the times at which the unit's state changed.
             history: History(host::History) "last result", OneRefresh, always;
+            /// NRestarts alone, which is cheaper to read than the whole history.
+            restart_count: RestartCount(host::RestartCount) "restart count", OneRefresh, never;
             /// The unit's resource limits, cgroup filters and sandboxing.
             limits: Limits(host::Limits) "resource limits", OneRefresh, may_enclose_processes;
             /// What a timer, path or socket unit starts, and when.

@@ -282,6 +282,17 @@ impl Host {
         Duration::from_micros(self.clock.boot.saturating_sub(self.started_at(stat)))
     }
 
+    /// Replaces a process's entry by one that has other facts, unless a scan has since found the
+    /// process changed or gone.
+    pub fn replace_process_facts(&mut self, process: Arc<Process>) {
+        if let Some(entry) = self.processes.get_mut(&process.pid)
+            && (&entry.unit, &entry.stat, entry.cpu_time)
+                == (&process.unit, &process.stat, process.cpu_time)
+        {
+            *entry = process;
+        }
+    }
+
     /// Drops the facts about the unit that `change` makes stale.
     pub fn forget_unit_facts(&mut self, unit: &UnitId, change: Change) {
         if let Some(unit) = self.units.get_mut(unit) {

@@ -486,3 +486,7 @@ pub struct Trigger {
     /// The ports on which a socket unit listens, from Listen.
     pub ports: Vec<u16>,
 }
+
+/// How often systemd has restarted a service automatically, or `None` before version 235.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RestartCount(pub Option<u32>);

@@ -4,6 +4,7 @@
 //! This file has only the types. Each `Code` is a constant beside the function that reports it, in
 //! `check/rules/` or `impact/findings/`.
 
+use std::borrow::Borrow;
 use std::fmt;
 
 use strum::{Display, IntoStaticStr};
@@ -216,6 +217,9 @@ impl Finding {
 }
 
 /// Sorts findings for display: the worst first, then by unit, then by the rank of the code.
-pub fn sort(findings: &mut [Finding]) {
-    findings.sort_by(|a, b| (a.severity, &a.unit, a.code).cmp(&(b.severity, &b.unit, b.code)));
+pub fn sort(findings: &mut [impl Borrow<Finding>]) {
+    findings.sort_by(|a, b| {
+        let (a, b) = (a.borrow(), b.borrow());
+        (a.severity, &a.unit, a.code).cmp(&(b.severity, &b.unit, b.code))
+    });
 }

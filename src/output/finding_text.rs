@@ -3,6 +3,8 @@
 //! A finding is a warning or a note about the host, with a code and a fix. Its `fix_argv` is the
 //! command that fixes the problem, if there is such a command.
 
+use std::borrow::Borrow;
+
 use super::doc::{Doc, Line, Tone, labelled, line, plain};
 use super::finding::{Code, Finding, Severity};
 use super::finding_groups::{FindingGroup, group_by_cause};
@@ -54,7 +56,7 @@ pub fn list_findings(findings: &[Finding]) -> Doc {
 /// Counts the findings of each severity, as in "1 critical, 2 warnings".
 ///
 /// An empty list is called "no findings" only if `is_complete` says that everything was read.
-pub fn count_by_severity(findings: &[Finding], is_complete: bool) -> String {
+pub fn count_by_severity(findings: &[impl Borrow<Finding>], is_complete: bool) -> String {
     if findings.is_empty() {
         return if is_complete {
             "no findings".into()
@@ -68,7 +70,8 @@ pub fn count_by_severity(findings: &[Finding], is_complete: bool) -> String {
         (Severity::Warning, "warning", "warnings"),
         (Severity::Info, "note", "notes"),
     ] {
-        let count = findings.iter().filter(|finding| finding.severity == severity).count();
+        let count =
+            findings.iter().filter(|finding| (*finding).borrow().severity == severity).count();
         if count > 0 {
             counts.push(words::count(count, singular, plural));
         }

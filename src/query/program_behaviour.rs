@@ -6,27 +6,35 @@
 
 use super::inquiry::Inquiry;
 use super::roles::Role;
-use crate::host::Pid;
 use crate::host::known_programs::{BEHAVIOURS, KnownBehaviour, ProcessMatch};
 use crate::host::program::is_interpreter_binary;
+use crate::host::{Pid, Process};
 
 /// Returns the behaviours of the rows that match the process.
 fn behaviours(inquiry: &Inquiry, pid: Pid) -> impl Iterator<Item = KnownBehaviour> {
-    let rows = BEHAVIOURS.iter().filter(move |(name, rule, _)| is_match(inquiry, pid, name, *rule));
-    rows.map(|(_, _, behaviour)| *behaviour)
+    let process = inquiry.host.process(pid).zip(inquiry.host.stat(pid));
+    process.into_iter().flat_map(move |(process, stat)| {
+        let comm = stat.name.as_str();
+        let rows = BEHAVIOURS.iter();
+        rows.filter(move |(name, rule, _)| is_match(inquiry, process, comm, name, *rule))
+            .map(|(_, _, behaviour)| *behaviour)
+    })
 }
 
 fn has_behaviour(inquiry: &Inquiry, pid: Pid, wanted: KnownBehaviour) -> bool {
     behaviours(inquiry, pid).any(|behaviour| behaviour == wanted)
 }
 
-/// Returns whether the process matches the row with this name and rule. A fact that a rule cannot
-/// read does not make the answer incomplete.
-fn is_match(inquiry: &Inquiry, pid: Pid, name: &str, rule: ProcessMatch) -> bool {
-    let Some((process, stat)) = inquiry.host.process(pid).zip(inquiry.host.stat(pid)) else {
-        return false;
-    };
-    let comm = stat.name.as_str();
+/// Returns whether the process, whose name is `comm`, matches the row with this name and rule. A
+/// fact that a rule cannot read does not make the answer incomplete.
+fn is_match(
+    inquiry: &Inquiry,
+    process: &Process,
+    comm: &str,
+    name: &str,
+    rule: ProcessMatch,
+) -> bool {
+    let pid = process.pid;
     match rule {
         ProcessMatch::Script if is_interpreter_binary(comm.as_bytes()) => {
             inquiry.program(pid).as_str() == name

@@ -192,9 +192,13 @@ fn every_expectation_is_judged() -> Result<(), Failed> {
     flawed_sample.find_flaw().ok_or("an expectation that is never judged was let through")?;
 
     let mut flaws = Vec::new();
-    for directory in
-        ["tests/cases", "tests/cases/stock", "tests/cases/containers", "tests/cases/automation", "tests/cases/extended"]
-    {
+    for directory in [
+        "tests/cases",
+        "tests/cases/stock",
+        "tests/cases/containers",
+        "tests/cases/automation",
+        "tests/cases/extended",
+    ] {
         for NamedCase { topic, name, case } in read_cases(directory) {
             if let Some(flaw) = case.find_flaw() {
                 flaws.push(format!("{topic}/{name}: {flaw}"));

@@ -113,7 +113,11 @@ fn each_command_has_an_example_its_statuses_and_a_part_of_the_man_page() {
 #[test]
 fn colour_is_written_to_a_pipe_only_when_asked_for() {
     for (flag, has_colour) in [("", false), ("--color never", false), ("--color always", true)] {
-        assert_eq!(run(&format!("--demo orphans {flag}")).1.contains("\x1b["), has_colour, "{flag}");
+        assert_eq!(
+            run(&format!("--demo orphans {flag}")).1.contains("\x1b["),
+            has_colour,
+            "{flag}"
+        );
     }
     assert!(!run("--demo orphans --json --color always").1.contains('\x1b'));
 }

@@ -25,13 +25,14 @@ const SETUP_RUN_MICROS: u64 = 60_000_000;
 
 /// Returns a finding if the daemon's unit is active and empty, and once had a daemon.
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
-    let service = LoadedService::read_daemon(checked)?;
-    let LoadedService { inquiry, unit, state, .. } = service;
-    if state.active != ActiveState::Active
-        || !inquiry.tree(unit).members.is_empty()
-        || state.has_job
-        || !has_had_daemon(&service)
-    {
+    let CheckedUnit { inquiry, unit, .. } = *checked;
+    let service = LoadedService::read_daemon(checked, |state| {
+        state.active == ActiveState::Active
+            && !state.has_job
+            && inquiry.tree(unit).members.is_empty()
+    })?;
+    let state = service.state;
+    if !has_had_daemon(&service) {
         return None;
     }
 

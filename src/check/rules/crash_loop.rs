@@ -35,12 +35,12 @@ const STABLE_AFTER: Duration = Duration::from_secs(300);
 /// Returns a finding if the service has been restarted automatically several times, and is still
 /// waiting to restart or has only just done so.
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
-    let service = LoadedService::read(checked)?;
+    let service = LoadedService::read(checked, |state| {
+        !state.active.is_down()
+            && restart_count(checked.inquiry, checked.unit) >= Some(MIN_RESTARTS)
+    })?;
     let LoadedService { inquiry, unit, state, settings, history } = service;
     let restarts = history.restarts?;
-    if restarts < MIN_RESTARTS || state.active.is_down() {
-        return None;
-    }
     // Asking for a fact has it read before the next pass, so both are asked for at once.
     let (Some(start), Some(run)) = (inquiry.start_settings(unit), inquiry.run(unit)) else {
         return None;
@@ -69,6 +69,15 @@ pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
             "To make the loop end in a failure, set StartLimitIntervalSec={interval} under [Unit]."
         ));
     Some(finding)
+}
+
+/// Returns NRestarts. A snapshot has it only as a part of the unit's history.
+fn restart_count(inquiry: &Inquiry, unit: &UnitId) -> Option<u32> {
+    if inquiry.host.unit(unit)?.history.is_read() {
+        inquiry.history(unit)?.restarts
+    } else {
+        inquiry.restart_count(unit)?.0
+    }
 }
 
 /// Returns a hint if a `Type=notify` service's last start timed out.

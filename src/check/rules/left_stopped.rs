@@ -77,7 +77,7 @@ impl fmt::Display for DaemonEnd {
 /// Returns a finding if an enabled daemon is down, and no job, timer, socket, path or D-Bus
 /// activation will start it.
 pub(super) fn check_daemon(checked: &CheckedUnit) -> Option<Finding> {
-    let service = LoadedService::read_daemon(checked)?;
+    let service = LoadedService::read_daemon(checked, |state| state.active != ActiveState::Active)?;
     let LoadedService { inquiry, unit, settings, history, .. } = service;
     if history.skipped_by_condition
         || !(service.stays_down() || is_waiting_for_empty_cgroup(&service))

@@ -20,12 +20,10 @@ pub const SKIPPED_START: Code = Code {
 /// Returns a finding if the daemon's last start was skipped, its conditions hold now, and nothing
 /// will start it.
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
-    let service = LoadedService::read_daemon(checked)?;
-    let LoadedService { inquiry, unit, state, history, .. } = service;
-    if !history.skipped_by_condition
-        || state.active != ActiveState::Inactive
-        || !service.stays_down()
-    {
+    let service =
+        LoadedService::read_daemon(checked, |state| state.active == ActiveState::Inactive)?;
+    let LoadedService { inquiry, unit, history, .. } = service;
+    if !history.skipped_by_condition || !service.stays_down() {
         return None;
     }
 

@@ -19,14 +19,14 @@ pub const START_LIMIT_HIT: Code = Code {
 
 /// Returns a finding if the service has failed because of its start limit.
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
-    let service = LoadedService::read(checked)?;
-    let LoadedService { inquiry, unit, state, history, .. } = service;
+    let service = LoadedService::read(checked, |state| state.active == ActiveState::Failed)?;
+    let LoadedService { inquiry, unit, history, .. } = service;
     let is_limit_the_result = failures::is_start_limit(history.result.as_ref());
     // A limit that is hit during automatic restarts keeps the crash's own result, so that case is
     // inferred from the number of restarts.
     let restarts = history.restarts.unwrap_or(0);
     let was_restarting = service.has_restart_policy() && restarts > 0;
-    if state.active != ActiveState::Failed || !(is_limit_the_result || was_restarting) {
+    if !(is_limit_the_result || was_restarting) {
         return None;
     }
     let settings = inquiry.start_settings(unit)?;

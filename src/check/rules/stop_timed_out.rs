@@ -28,6 +28,11 @@ const FATAL_TIMEOUT: Timeout = Timeout::Stop { sends_sigkill: true };
 pub(super) fn check(checked: &CheckedUnit) -> Option<Finding> {
     let CheckedUnit { inquiry, unit, .. } = *checked;
     let state = inquiry.state(unit).filter(|state| state.active != ActiveState::Deactivating)?;
+    // Only the journal or a failed state can show a timeout, so most units need no further facts.
+    let mut complaints = journal::complaints(inquiry, unit, 0);
+    if state.active != ActiveState::Failed && complaints.next().is_none() {
+        return None;
+    }
     // systemd gives 0 for a time that has never come.
     let history = inquiry.history(unit).filter(|history| history.left_active_at != 0)?;
     let timed_out_at = timeout_time(inquiry, unit, state, history)?;

@@ -1,7 +1,8 @@
 //! Tells whether a process that was seen earlier is still running. A `ProcessId` is a PID together
 //! with the process's start time, so a reused PID does not match it.
 
-use rustix::io::Errno;
+use nix::errno::Errno;
+use nix::unistd::{Pid, getpgid};
 use rustix::process;
 
 use super::stat::read_stat;
@@ -24,5 +25,6 @@ pub fn is_alive(id: ProcessId) -> bool {
 
 /// Returns whether any process has this one's PID. That costs far less than [`is_alive`].
 pub fn is_pid_taken(id: ProcessId) -> bool {
-    kernel_pid(id).is_some_and(|pid| process::test_kill_process(pid) != Err(Errno::SRCH))
+    // Unlike kill(2) with signal 0, this call is neither audited nor refused.
+    i32::try_from(id.pid).is_ok_and(|pid| getpgid(Some(Pid::from_raw(pid))) != Err(Errno::ESRCH))
 }

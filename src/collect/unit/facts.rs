@@ -40,6 +40,7 @@ impl Collector {
             UnitFact::StopSettings => self.store(manager, ids, |unit| &mut unit.stop_settings),
             UnitFact::Dependencies => self.store(manager, ids, |unit| &mut unit.dependencies),
             UnitFact::History => self.store(manager, ids, |unit| &mut unit.history),
+            UnitFact::RestartCount => self.store(manager, ids, |unit| &mut unit.restart_count),
             UnitFact::Limits => self.store(manager, ids, |unit| &mut unit.limits),
             UnitFact::Enabled => self.store(manager, ids, |unit| &mut unit.enabled),
             UnitFact::Teardown => self.store(manager, ids, |unit| &mut unit.teardown),

@@ -206,6 +206,7 @@ records! {
         ..usage
         ..file_texts
         ..main_and_control
+        ..restart_count
     }
     State {
         "load" load: String,

@@ -2,7 +2,9 @@
 //! ended.
 
 use super::from_properties::{FromProperties, PropertyRequest};
-use crate::host::{ActiveState, Clock, FailedCommand, History, Signal, Unit, UnitId, UnitKind};
+use crate::host::{
+    ActiveState, Clock, FailedCommand, History, RestartCount, Signal, Unit, UnitId, UnitKind,
+};
 use crate::systemd::properties::{CLD_EXITED, Properties};
 
 /// The properties that hold a service's commands, in the order in which the commands run.
@@ -13,6 +15,16 @@ const COMMANDS: [&str; 6] =
 // its last execution. A code above `CLD_EXITED` means that the status is a signal's number.
 const CODE_FIELD: usize = 8;
 const STATUS_FIELD: usize = 9;
+
+impl FromProperties for RestartCount {
+    fn request(_: &Unit, request: &mut PropertyRequest) {
+        request.add_type_specific(["NRestarts"]);
+    }
+
+    fn parse(_: &UnitId, values: &Properties, _: Clock) -> Option<Self> {
+        Some(Self(values.number("NRestarts")))
+    }
+}
 
 impl FromProperties for History {
     fn request(unit: &Unit, request: &mut PropertyRequest) {

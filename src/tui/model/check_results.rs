@@ -3,6 +3,8 @@
 //! A finding is a problem that the rules of `unitscope check` have found. Its severity is critical,
 //! warning or info.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use crate::host::{Pid, UnitId};
@@ -15,7 +17,7 @@ use crate::output::finding::{Code, Finding, Severity};
 #[derive(Debug, Default)]
 pub struct CheckResults {
     /// The findings, the most severe first.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Arc<Finding>>,
     /// Whether every unit has been checked, and everything that the checks needed was readable.
     pub is_complete: bool,
     pub by_unit: FxHashMap<UnitId, UnitFindings>,
@@ -48,7 +50,7 @@ pub struct CheckCoverage {
 
 impl CheckResults {
     /// Indexes `findings`, which must be sorted with the most severe first.
-    pub fn new(findings: Vec<Finding>, is_complete: bool) -> Self {
+    pub fn new(findings: Vec<Arc<Finding>>, is_complete: bool) -> Self {
         let mut by_unit: FxHashMap<UnitId, UnitFindings> = FxHashMap::default();
         let mut by_process = FxHashMap::default();
 

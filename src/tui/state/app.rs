@@ -222,7 +222,8 @@ impl App {
 
     /// Returns the finding that is selected in the Findings pane.
     pub fn selected_finding(&self) -> Option<&Finding> {
-        self.model.check_results.findings.get(*self.finding_rows.get(self.finding_cursor.row)?)
+        let index = *self.finding_rows.get(self.finding_cursor.row)?;
+        Some(self.model.check_results.findings.get(index)?)
     }
 
     /// Returns the process that is selected in the active pane, or else in the Members pane.
@@ -295,7 +296,7 @@ impl App {
             finding.unit.as_ref() == Some(&forecast.named.unit)
                 && !forecast.has_finding(finding.code)
         });
-        forecast.findings.iter().chain(from_checks).collect()
+        forecast.findings.iter().chain(from_checks.map(AsRef::as_ref)).collect()
     }
 }
 

@@ -105,7 +105,7 @@ fn follow_orphan_and_finding(app: &mut App) {
 
     let findings = &app.model.check_results.findings;
     let finding_keys: Vec<FindingKey> =
-        app.finding_rows.iter().map(|row| FindingKey::from(&findings[*row])).collect();
+        app.finding_rows.iter().map(|row| FindingKey::from(&*findings[*row])).collect();
     app.finding_cursor.follow(&finding_keys);
 
     let implied_unit = match app.active_pane {

@@ -25,7 +25,7 @@ const GUARANTEED_URGENT: usize = 7;
 /// Each batch of checks costs a pass over the host, so the batches grow by this factor.
 const BATCH_GROWTH: usize = 3;
 const MAX_BATCH: usize = 64;
-/// On a host with more units than this, the facts that a check has read are not kept.
+/// On a host with more units than this, the facts that are read in catching up are not kept.
 const MANY_UNITS: usize = 400;
 /// The least time between two rounds of catching up, so that a host on which most units change all
 /// the time does not keep a core busy.
@@ -34,7 +34,7 @@ const CATCH_UP_INTERVAL: Duration = Duration::from_secs(30);
 /// The last check of one unit.
 struct UnitCheck {
     checked_at: Instant,
-    findings: Vec<Finding>,
+    findings: Vec<Arc<Finding>>,
 }
 
 /// The last findings of each unit and of the host itself.
@@ -42,7 +42,7 @@ struct UnitCheck {
 pub struct FindingsCache {
     by_unit: FxHashMap<UnitId, UnitCheck>,
     /// The findings that are about no particular unit.
-    host_findings: Vec<Finding>,
+    host_findings: Vec<Arc<Finding>>,
     /// The units that have changed since their last check.
     outdated: FxHashSet<UnitId>,
     /// The units whose last check ran into a gap.
@@ -127,8 +127,9 @@ impl FindingsCache {
         self.total_units = units.value.len();
         let mut has_changed = self.retain_units(&units.value);
         self.catch_up_if_behind(&units.value);
-        has_changed |= host_findings.value != self.host_findings;
-        self.host_findings = host_findings.value;
+        let host_findings = to_keep(&host_findings.value);
+        has_changed |= host_findings != self.host_findings;
+        self.host_findings = host_findings;
 
         // The urgent units are at the front of the queue.
         let mut queue = self.due_units(source.host(), units.value, selected);
@@ -215,7 +216,9 @@ impl FindingsCache {
                 .collect::<Vec<_>>()
         };
         let answer = match source {
-            Source::Live(collector) if self.total_units > MANY_UNITS => {
+            Source::Live(collector)
+                if !self.backlog.is_empty() && self.total_units > MANY_UNITS =>
+            {
                 collector.forgetting_facts_of(batch, |collector| collector.ask(check_each))
             }
             _ => source.ask(check_each),
@@ -228,6 +231,7 @@ impl FindingsCache {
             } else {
                 self.units_with_gaps.remove(unit);
             }
+            let findings = to_keep(&findings);
             self.backlog.remove(unit);
             has_changed |= self.outdated.remove(unit)
                 || self.by_unit.get(unit).is_none_or(|last| last.findings != findings);
@@ -248,6 +252,15 @@ impl FindingsCache {
         let is_whole_host = true;
         CheckResults::new(check::merge(host, findings, is_whole_host), self.is_complete())
     }
+}
+
+/// Copies findings for the cache and the screen's models to share, without the details that only
+/// the JSON gives.
+fn to_keep(findings: &[Finding]) -> Vec<Arc<Finding>> {
+    findings
+        .iter()
+        .map(|finding| Arc::new(Finding { details: Vec::new(), ..finding.clone() }))
+        .collect()
 }
 
 /// Returns whether the unit is in the failed state, or is waiting for an automatic restart.
