@@ -2,9 +2,9 @@
 //!
 //! This file parses the `arguments` and dispatches. Most commands need a host, which an
 //! `Invocation` holds: the live host, or a snapshot of a host that `record_snapshot` has read in
-//! full. `queries`, `impact` and `check` answer questions about that host. `actions` turns each command that
-//! changes the host into a request, which `execute` plans and carries out after the `prompt`.
-//! `man_page` and `completions` need no host.
+//! full. `queries`, `impact` and `check` answer questions about that host. `actions` turns each
+//! command that changes the host into a request, which `execute` plans and carries out after the
+//! `prompt`. `man_page` and `completions` need no host.
 //!
 //! A command returns an `ExitStatus`, or an error of the type `Refusal`, which `main` prints.
 

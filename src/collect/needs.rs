@@ -109,8 +109,8 @@ impl Collector {
         self.drop_ended(ended);
     }
 
-    /// Reads the facts, and returns the processes that seem to have ended. If there are many of both
-    /// kinds, a thread reads /proc while this one waits for systemd.
+    /// Reads the facts, and returns the processes that seem to have ended. If there are many of
+    /// both kinds, a thread reads /proc while this one waits for systemd.
     fn read_unit_and_process_facts(
         &mut self,
         units: &UnitNeeds,

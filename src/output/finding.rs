@@ -85,6 +85,9 @@ pub enum Cause {
     FollowsFrom(Code, UnitId),
     /// Other units can have a finding with the same cause.
     Shared(SharedCause),
+    /// Processes in other units can have a finding with the same cause. Their joint message lists
+    /// the `labels` of every finding before the `predicate`, and has the first finding's fix.
+    SharedByProcesses { labels: Vec<String>, predicate: String },
 }
 
 /// What the findings of several units have in common.

@@ -24,6 +24,8 @@ enum GroupKey<'f> {
     Root(usize),
     /// They have this code, severity and cause, and their fixes begin with these words.
     Shared(Code, Severity, &'f SharedCause, &'f [Text], &'f [String]),
+    /// They are about processes, and have this code and predicate.
+    SharedByProcesses(Code, &'f str),
 }
 
 /// Returns a group for each cause, in the order in which the causes first appear.
@@ -46,12 +48,16 @@ pub fn group_by_cause(findings: &[Finding]) -> Vec<FindingGroup> {
                 let (command, _) = split_fix(finding, cause);
                 GroupKey::Shared(finding.code, finding.severity, cause, command, &finding.advice)
             }
+            Cause::SharedByProcesses { predicate, .. } => {
+                GroupKey::SharedByProcesses(finding.code, predicate)
+            }
         };
         (key, finding)
     });
     let groups = words::group_by_key(keyed).into_iter().map(|(key, members)| match key {
         GroupKey::Root(root) => with_consequences(&findings[root], &members),
         GroupKey::Shared(_, _, cause, ..) => for_all_units(cause, &members),
+        GroupKey::SharedByProcesses(_, predicate) => for_all_processes(predicate, &members),
     });
     groups.collect()
 }
@@ -98,6 +104,19 @@ fn for_all_units(cause: &SharedCause, members: &[&Finding]) -> FindingGroup {
         if let Some(argv) = &mut finding.fix_argv {
             argv.extend(members[1..].iter().flat_map(|it| split_fix(it, cause).1).cloned());
         }
+    }
+    FindingGroup { finding, further_codes: Vec::new(), unit_count: members.len() }
+}
+
+/// Merges the findings about processes in several units into one that names all the processes.
+fn for_all_processes(predicate: &str, members: &[&Finding]) -> FindingGroup {
+    let mut finding = members[0].clone();
+    if members.len() > 1 {
+        let labels = members.iter().flat_map(|member| match &member.cause {
+            Cause::SharedByProcesses { labels, .. } => labels.clone(),
+            _ => Vec::new(),
+        });
+        finding.message = format!("{} {predicate}.", words::full_list(&labels.collect::<Vec<_>>()));
     }
     FindingGroup { finding, further_codes: Vec::new(), unit_count: members.len() }
 }

@@ -75,8 +75,8 @@ pub fn unitscope_for_unit(host: &Host, subcommand: &str, unit: &UnitId) -> Vec<T
 }
 
 /// Returns the advice that gives a running daemon a service, as a clause such as "give solr a
-/// service with `unitscope promote 188`". `flags` are added to that command. The result is `None` for a
-/// process that must not get a service, such as a container or its monitor.
+/// service with `unitscope promote 188`". `flags` are added to that command. The result is `None`
+/// for a process that must not get a service, such as a container or its monitor.
 pub fn service_advice(inquiry: &Inquiry, pid: Pid, flags: &[&str]) -> Option<String> {
     let signal_state = inquiry.ignoring_gaps(|| inquiry.signal_state(pid));
     let is_container = signal_state.is_some_and(|state| state.is_namespace_init);

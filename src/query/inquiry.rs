@@ -64,7 +64,8 @@ pub(super) type Cache<K, T> = RefCell<FxHashMap<K, CachedAnswer<T>>>;
 /// again, just as if it had worked the answer out itself.
 pub struct CachedAnswer<T> {
     value: Rc<T>,
-    first_gaps: FirstGaps,
+    /// The first gaps, if there is any. A gap is large, and most answers have none.
+    first_gaps: Option<Box<FirstGaps>>,
     /// All of the answer's gaps. The set is emptied once they are all in the inquiry's log.
     unrecorded_gaps: RefCell<FxHashSet<Gap>>,
 }
@@ -78,7 +79,7 @@ impl<T> CachedAnswer<T> {
 
     /// Returns the first gap that working out the answer ran into.
     pub fn first_gap(&self) -> Option<&Gap> {
-        self.first_gaps.any.as_ref()
+        self.first_gaps.as_ref()?.any.as_ref()
     }
 }
 
@@ -242,7 +243,8 @@ impl Inquiry<'_> {
         let outer_log = self.gap_log.take();
         let value = Rc::new(analysis());
         let log = self.gap_log.replace(outer_log);
-        CachedAnswer { value, first_gaps: log.first, unrecorded_gaps: RefCell::new(log.gaps) }
+        let first_gaps = log.first.any.is_some().then(|| Box::new(log.first));
+        CachedAnswer { value, first_gaps, unrecorded_gaps: RefCell::new(log.gaps) }
     }
 
     /// Returns a cached answer, and records its gaps as if it had just been worked out.
@@ -255,8 +257,10 @@ impl Inquiry<'_> {
     /// complete.
     pub fn record_gaps_of<T>(&self, answer: &CachedAnswer<T>) {
         let policy = self.gap_log.borrow().policy;
-        let FirstGaps { any, deciding } = &answer.first_gaps;
-        if any.is_none() || policy == GapPolicy::IgnoreAll {
+        let Some(FirstGaps { any, deciding }) = answer.first_gaps.as_deref() else {
+            return;
+        };
+        if policy == GapPolicy::IgnoreAll {
             return;
         }
         for gap in any.iter().chain(deciding).chain(answer.unrecorded_gaps.borrow().iter()) {

@@ -59,9 +59,9 @@ impl<'h> JobGraph<'h> {
         self.units.is_empty()
     }
 
-    /// Returns the jobs that a job of the unit has to wait for directly. Units stop in the reverse of
-    /// their order, so any job waits for the stop of a later unit. A start also waits for the jobs
-    /// of `earlier_units`, and a stop passes none.
+    /// Returns the jobs that a job of the unit has to wait for directly. Units stop in the reverse
+    /// of their order, so any job waits for the stop of a later unit. A start also waits for the
+    /// jobs of `earlier_units`, and a stop passes none.
     pub fn ahead_of_job(&self, unit: &UnitId, earlier_units: &[&UnitId]) -> Vec<usize> {
         let mut ahead = self.stops_of_later_units.get(unit).cloned().unwrap_or_default();
         ahead.extend(earlier_units.iter().filter_map(|earlier| self.positions.get(earlier)));

@@ -1,5 +1,5 @@
-//! Questions about the jobs that systemd has queued. A job is *ahead* of those that have to wait for
-//! it, and they are *behind* it.
+//! Questions about the jobs that systemd has queued. A job is *ahead* of those that have to wait
+//! for it, and they are *behind* it.
 
 use std::rc::Rc;
 

@@ -78,7 +78,8 @@ pub struct JobRequest {
     pub is_for_user_manager: bool,
     /// Whether the command waits for its job to finish.
     pub is_blocking: bool,
-    /// Whether the command starts a unit that is down, as `restart` does and `try-restart` does not.
+    /// Whether the command starts a unit that is down, as `restart` does and `try-restart` does
+    /// not.
     pub starts_stopped_unit: bool,
 }
 

@@ -1,4 +1,5 @@
-//! The page that `?` opens: the dozen keys that matter, the words on the screen, and the other keys.
+//! The page that `?` opens: the dozen keys that matter, the words on the screen, and the other
+//! keys.
 
 use super::glossary::SECTIONS;
 use super::keys::{BINDINGS, Binding, Intent, KeyGroup};

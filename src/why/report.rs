@@ -133,8 +133,8 @@ fn without_repetitions(events: &[EndEvent]) -> Vec<(&EndEvent, Vec<&EndEvent>)> 
     told
 }
 
-/// Returns whether an event only repeats a newer one: nobody asked for it, it ended in the same way,
-/// and it killed no stray.
+/// Returns whether an event only repeats a newer one: nobody asked for it, it ended in the same
+/// way, and it killed no stray.
 fn is_repetition(event: &EndEvent, newer: &EndEvent) -> bool {
     // Only the newest run's command is known, so the words for two equal endings can differ.
     let (ending, other) = (&event.ending, &newer.ending);

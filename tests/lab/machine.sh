@@ -9,7 +9,7 @@ strict
 # On an untouched Debian, the forecast of a reboot must be one line, which says that nothing is lost.
 a_stock_host_gets_one_calm_line() {
     same 1 "$(unitscope impact --reboot | grep -c .)"
-    says '^A reboot loses nothing' unitscope impact --reboot
+    says '^Yes: every service that runs now returns' unitscope impact --reboot
 }
 
 # A drain must copy a rescued daemon's output to the journal on this machine's Linux 6.1 too.

@@ -118,7 +118,11 @@ fn leftovers_block_the_start_only_from_242() {
 #[test]
 fn restarting_a_scope_kills_it_before_239() {
     let session = demo_host().logins.get().unwrap().sessions[0].scope.clone();
-    let old = forecast_restart(&host_with("219", |_| {}), session.name(), None);
+    // In systemd 219, a user's slice has no StopWhenUnneeded.
+    let mut host = host_with("219", |_| {});
+    let slice = host.unit_mut(&unit_id("user-0.slice"));
+    slice.dependencies.get_mut().unwrap().stop_when_unneeded = false;
+    let old = forecast_restart(&host, session.name(), None);
     assert_eq!(
         (old.named.rejection, old.effects.processes.all()[0].fate.kind()),
         (None, FateKind::Dies)

@@ -2,7 +2,7 @@
 //! `unitscope watch --enable` make it. `install::apply` carries such a plan out.
 
 use crate::host::UnitId;
-use crate::output::doc::{Doc, labelled};
+use crate::output::doc::{Doc, Line, labelled};
 use crate::query::Inquiry;
 use crate::service_file::paths::ServicePaths;
 use crate::text::Text;
@@ -72,7 +72,7 @@ impl UnitChanges {
             |content: &Content| if *content == Content::Nothing { "Remove" } else { "Write" };
         let lines =
             self.files.iter().map(|(path, it)| labelled(format_args!("  {}: ", verb(it)), path));
-        lines.collect()
+        lines.map(Line::verbatim).collect()
     }
 }
 

@@ -59,7 +59,7 @@ fn files_text(promotion: &Promotion) -> Doc {
     let mut doc = vec![plain(""), line(Tone::Strong, unit_file)];
     for text in promotion.unit_file.lines() {
         let tone = if text.starts_with('#') { Tone::Dim } else { Tone::Plain };
-        doc.push(plain("  ").hanging().add(tone, text));
+        doc.push(plain("  ").hanging().add(tone, text).verbatim());
     }
     let note =
         format!("Its environment goes to {environment_file}. systemd will reload all unit files.");

@@ -46,7 +46,7 @@ pub fn check(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Option<Findi
     prefetch_holders(inquiry, progress);
     let job_name = wording::job_type_name(progress);
     let status = wording::describe_progress(progress);
-    let message = format!("The {job_name} of {unit} is {status}.");
+    let message = format!("The {job_name} of {unit} has been {status}.");
     let mut finding = Finding::new(JOB_WAITING, unit, message)
         .pids(progress.held_by.iter().copied())
         .evidence(evidence(inquiry, unit, job));

@@ -8,7 +8,7 @@ use crate::forecast::boot::{BootUncertainty, ReturnsAtBoot, WhyLost};
 use crate::forecast::start::StartObstacle;
 use crate::host::{Container, Edge, Host, Manager, Pid, UnitFiles, UnitId, UnitKind};
 use crate::impact::wording::boot::describe_return_at_boot;
-use crate::output::finding::{Code, Finding, Severity};
+use crate::output::finding::{Cause, Code, Finding, Severity};
 use crate::output::fixes::{
     argv, as_root, enable_linger, service_advice, systemctl, systemctl_for_unit,
 };
@@ -74,12 +74,14 @@ pub fn finding_for_processes(
     roots: &[Pid],
     returns: &ReturnsAtBoot,
 ) -> Finding {
-    let message = format!(
-        "{} will not return after a reboot: {}.",
-        inquiry.labels(roots),
-        describe_return_at_boot(inquiry.host, returns)
-    );
-    let finding = Finding::new(LOST_AT_REBOOT, unit, message).pids(roots.iter().copied());
+    let reason = describe_return_at_boot(inquiry.host, returns);
+    let predicate = format!("will not return after a reboot: {reason}");
+    let message = format!("{} {predicate}.", inquiry.labels(roots));
+    let labels = roots.iter().map(|root| inquiry.label(*root)).collect();
+    let finding = Finding {
+        cause: Cause::SharedByProcesses { labels, predicate },
+        ..Finding::new(LOST_AT_REBOOT, unit, message).pids(roots.iter().copied())
+    };
     match roots.iter().find_map(|root| service_advice(inquiry, *root, &[])) {
         Some(advice) => finding.advice(words::sentence(&advice)),
         None => finding.advice("Have the container's runtime start it at boot."),

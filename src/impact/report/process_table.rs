@@ -119,8 +119,8 @@ fn row_text(host: &Host, forecast: &Forecast, outcome: &ProcessOutcome) -> RowTe
     }
 }
 
-/// Returns whether the fate needs no reason: the stop's signal or the event itself ends the process,
-/// or a reload does not reach it.
+/// Returns whether the fate needs no reason: the stop's signal or the event itself ends the
+/// process, or a reload does not reach it.
 fn is_ordinary(forecast: &Forecast, outcome: &ProcessOutcome) -> bool {
     match &outcome.fate {
         _ if outcome.signalled_by.is_some() => false,

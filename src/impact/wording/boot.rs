@@ -26,7 +26,7 @@ fn describe_loss(host: &Host, why: &WhyLost) -> String {
     match why {
         WhyLost::OrphanOrLeftover => "no unit starts an orphan or a leftover".into(),
         WhyLost::RunOnRequest => "its unit started it only on request".into(),
-        WhyLost::Session => "it was started by hand, in a login".into(),
+        WhyLost::Session => "the boot repeats nothing that was started in a login".into(),
         WhyLost::Rescued => "a rescue lasts only until the reboot".into(),
         WhyLost::Scope => "the boot starts no scope".into(),
         WhyLost::Transient => "it is a transient unit".into(),

@@ -123,8 +123,8 @@ pub struct App {
     /// Whether the operator has chosen a unit. Until then the selection stays on the top row, while
     /// findings come in and reorder the list.
     pub has_chosen_unit: bool,
-    /// Whether the operator has chosen a process of the selected unit. Until then the selection goes
-    /// to the process that matters most.
+    /// Whether the operator has chosen a process of the selected unit. Until then the selection
+    /// goes to the process that matters most.
     pub has_chosen_member: bool,
     /// The processes that the operator has marked, so that the next change applies to all of them.
     pub marked_processes: BTreeSet<ProcessId>,

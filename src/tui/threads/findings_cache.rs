@@ -2,9 +2,10 @@
 //! the rules of `unitscope check` report, and a gap is a fact that could not be read.
 //!
 //! Checking a unit reads files, so each refresh checks only as many units as its time budget
-//! allows, and keeps the last results of the rest. The selected unit and the units that have
-//! changed are *urgent*, and are checked first. When most units need a check, as at the start and
-//! after a daemon-reload, the cache is *catching up*, and is updated without a pause.
+//! allows, and keeps the last results of the rest. The selected unit, the units that have changed,
+//! and those that are stopping or have a job are *urgent*, and are checked first. When most units
+//! need a check, as at the start and after a daemon-reload, the cache is *catching up*, and is
+//! updated without a pause.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -133,7 +134,8 @@ impl FindingsCache {
 
         // The urgent units are at the front of the queue.
         let mut queue = self.due_units(source.host(), units.value, selected);
-        let urgent = queue.iter().take_while(|unit| self.is_urgent(unit, selected)).count();
+        let urgent =
+            queue.iter().take_while(|unit| self.is_urgent(source.host(), unit, selected)).count();
         // Units that change all the time must not starve the others, so the first unit that is not
         // urgent moves up into the first batch.
         if urgent > GUARANTEED_URGENT && urgent < queue.len() {
@@ -171,8 +173,8 @@ impl FindingsCache {
         self.by_unit.len() != count_before
     }
 
-    fn is_urgent(&self, unit: &UnitId, selected: Option<&UnitId>) -> bool {
-        Some(unit) == selected || self.outdated.contains(unit)
+    fn is_urgent(&self, host: &Host, unit: &UnitId, selected: Option<&UnitId>) -> bool {
+        Some(unit) == selected || self.outdated.contains(unit) || may_get_stuck(host, unit)
     }
 
     /// Returns those of `units` that need a check, in the order in which to check them.
@@ -184,17 +186,17 @@ impl FindingsCache {
     ) -> Vec<UnitId> {
         let checked_at = |unit: &UnitId| self.by_unit.get(unit).map(|check| check.checked_at);
         units.retain(|unit| {
-            self.is_urgent(unit, selected)
+            self.is_urgent(host, unit, selected)
                 || checked_at(unit).is_none_or(|time| time.elapsed() >= RECHECK_INTERVAL)
         });
-        // First the selected unit, then the backlog, then the changed units, then those checked
-        // longest ago or never. Among equals, failed units come first, and then units with processes. (`false` sorts
-        // before `true`, and `None` before any time.)
+        // First the selected unit, then the backlog, then the urgent units, then those checked
+        // longest ago or never. Among equals, failed units come first, and then units with
+        // processes. (`false` sorts before `true`, and `None` before any time.)
         units.sort_by_cached_key(|unit| {
             (
                 Some(unit) != selected,
                 !self.backlog.contains(unit),
-                !self.is_urgent(unit, selected),
+                !self.is_urgent(host, unit, selected),
                 checked_at(unit),
                 !has_failed(host, unit),
                 host.members(unit).is_empty(),
@@ -261,6 +263,13 @@ fn to_keep(findings: &[Finding]) -> Vec<Arc<Finding>> {
         .iter()
         .map(|finding| Arc::new(Finding { details: Vec::new(), ..finding.clone() }))
         .collect()
+}
+
+/// Returns whether the unit is stopping or has a job. That becomes a finding merely by lasting, and
+/// systemd announces no change then.
+fn may_get_stuck(host: &Host, unit: &UnitId) -> bool {
+    let state = host.unit(unit).and_then(|unit| unit.state.get());
+    state.is_some_and(|state| state.has_job || state.active == ActiveState::Deactivating)
 }
 
 /// Returns whether the unit is in the failed state, or is waiting for an automatic restart.

@@ -138,7 +138,15 @@ fn victims_clause(host: &Host, forecast: &Forecast) -> String {
         victims.iter().filter_map(|pid| Some(&host.process(*pid)?.unit)).collect();
     units.sort_unstable();
     units.dedup();
-    format!("also kills {}, which {} started", host.names(victims), list_units(host, units))
+    let named = &forecast.named;
+    // Nobody expects a reload to end the unit, so there the verdict says that too.
+    let ends_unit = named.action == Action::Reload && units.contains(&&named.unit);
+    let kills = if ends_unit {
+        format!("kills {}, and also", host.short_unit_name(&named.unit))
+    } else {
+        "also kills".into()
+    };
+    format!("{kills} {}, which {} started", host.names(victims), list_units(host, units))
 }
 
 fn list_units<'u>(host: &Host, units: impl IntoIterator<Item = &'u UnitId>) -> String {
@@ -172,7 +180,10 @@ fn harmful_clauses(host: &Host, forecast: &Forecast, fates: &Fates) -> Vec<Strin
     for finding in forecast.findings.iter().filter(|it| it.code == PACKAGE_MANAGER_INSIDE) {
         clauses.push(format!("cuts off {}", host.names(&finding.pids)));
     }
-    if forecast.named.action == Action::Reload && !fates.dying.is_empty() {
+    if forecast.named.action == Action::Reload
+        && !fates.dying.is_empty()
+        && forecast.victims.is_empty()
+    {
         clauses.push(format!("kills {}", host.names(&fates.dying)));
     }
 
