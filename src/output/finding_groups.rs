@@ -36,14 +36,18 @@ pub fn group_by_cause(findings: &[Finding]) -> Vec<FindingGroup> {
             by_code_and_unit.entry((finding.code, unit)).or_default().push(position);
         }
     }
+    // A finding that no other finding explains is its own cause.
+    let cause_of = |position: usize| {
+        let Cause::FollowsFrom(code, unit) = &findings[position].cause else {
+            return position;
+        };
+        let mut causes = by_code_and_unit.get(&(*code, unit)).into_iter().flatten().copied();
+        causes.find(|cause| explains(&findings[*cause], &findings[position])).unwrap_or(position)
+    };
     let keyed = findings.iter().enumerate().map(|(position, finding)| {
         let key = match &finding.cause {
-            Cause::Own => GroupKey::Root(position),
-            Cause::FollowsFrom(code, unit) => {
-                let mut causes = by_code_and_unit.get(&(*code, unit)).into_iter().flatten();
-                let root = causes.find(|root| explains(&findings[**root], finding));
-                GroupKey::Root(root.copied().unwrap_or(position))
-            }
+            // A consequence can have consequences of its own.
+            Cause::Own | Cause::FollowsFrom(..) => GroupKey::Root(cause_of(cause_of(position))),
             Cause::Shared(cause) => {
                 let (command, _) = split_fix(finding, cause);
                 GroupKey::Shared(finding.code, finding.severity, cause, command, &finding.advice)
@@ -65,7 +69,7 @@ pub fn group_by_cause(findings: &[Finding]) -> Vec<FindingGroup> {
 fn explains(cause: &Finding, consequence: &Finding) -> bool {
     // A finding without a process is explained only by a finding about another unit.
     let is_related = !consequence.pids.is_empty() || consequence.unit != cause.unit;
-    cause.cause == Cause::Own
+    matches!(cause.cause, Cause::Own | Cause::FollowsFrom(..))
         && is_related
         && consequence.pids.iter().all(|pid| cause.pids.contains(pid))
 }

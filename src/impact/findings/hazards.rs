@@ -321,8 +321,8 @@ fn finding(inquiry: &Inquiry, code: Code, unit: &UnitId, risks: &[(Pid, &Risk)])
         risks.iter().map(|(pid, risk)| (wording::fate::describe_risk(inquiry.host, risk), *pid));
     let mut sentences = words::group_by_key(reasons).into_iter().map(|(reason, mut pids)| {
         pids.dedup();
-        let opening = words::singular_or_plural(&pids, "", "For each of ");
-        format!("{opening}{}: {reason}.", inquiry.long_label_list(&pids))
+        let opening = words::singular_or_plural(&pids, "", "Each of ");
+        format!("{opening}{} is at risk: {reason}.", inquiry.long_label_list(&pids))
     });
     let message = sentences.next().unwrap_or_default();
 

@@ -7,6 +7,7 @@
 use std::time::Duration;
 
 use super::pending_job::{PendingJob, describe_waiter, prefetch_holders};
+use super::waits_for_itself::WAITS_FOR_ITSELF;
 use crate::host::{Pid, StopSettings, UnitId, UnitKind};
 use crate::impact::wording::progress as wording;
 use crate::output::finding::{Code, Finding, Severity};
@@ -55,7 +56,7 @@ pub fn check(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Option<Findi
             finding = finding.follows_from(JOB_WAITING, ahead);
         }
         Some(ahead) => finding = finding.shared(format!("are queued behind {ahead}"), 0),
-        None => {}
+        None => finding = finding.follows_from(WAITS_FOR_ITSELF, unit),
     }
     let finding = with_fix(inquiry, unit, progress, finding);
 

@@ -59,7 +59,7 @@ pub fn check(inquiry: &Inquiry, effects: &Effects) -> Option<Finding> {
         format!("{}: {}.", risk.unit.name(), describe_job_reason(host, &risk.unit, &risk.reason))
     });
     let finding = Finding::new(OTHER_UNITS_AFFECTED, &effects.named.first()?.unit, message)
-        .evidence(why_reached.chain(why_at_risk))
+        .details(why_reached.chain(why_at_risk))
         .advice("Make sure that those units can go down now.");
     Some(finding)
 }

@@ -51,7 +51,7 @@ pub fn check(inquiry: &Inquiry, unit: &UnitId, job: &PendingJob) -> Option<Findi
     if !ancestors.is_empty() {
         evidence.push(format!("That command was run by {}.", inquiry.labels(&ancestors)));
     }
-    evidence.push(format!("The job is {}.", wording::describe_progress(progress)));
+    evidence.push(format!("The job has been {}.", wording::describe_progress(progress)));
 
     let finding = Finding::new(WAITS_FOR_ITSELF, unit, message)
         .evidence(evidence)

@@ -196,6 +196,9 @@ pub fn describe_risk(host: &Host, risk: &Risk) -> String {
             };
             format!("{when}, KillMode={mode} ends whatever is in the cgroup")
         }
+        Risk::RuntimeDirectory { path, directory, unit } if path == directory => {
+            format!("it uses {path}, which is deleted when {unit} stops")
+        }
         Risk::RuntimeDirectory { path, directory, unit } => {
             format!("it uses {path}, and {directory} is deleted when {unit} stops")
         }
