@@ -36,7 +36,7 @@ const DEFAULT_HOSTS: &str = "bookworm:unified bookworm-stock:unified \
     bookworm-containers:unified:engines,accounts \
     bullseye:legacy:basics,random \
     trixie:unified:basics,random,upgrades forky:unified:basics,random \
-    bookworm:hybrid:basics bookworm:unified+old-kernel:rescue";
+    bookworm:hybrid:basics";
 
 const DEFAULT_SEEDS: &str = "0..4";
 

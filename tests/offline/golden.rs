@@ -158,7 +158,7 @@ fn codes_in_goldens() -> BTreeSet<String> {
             if let (Some("critical" | "warning" | "info"), Some(code)) =
                 (words.next(), words.next())
             {
-                codes.insert(code.to_owned());
+                codes.insert(code.trim_end_matches(',').to_owned());
             }
         }
     }
