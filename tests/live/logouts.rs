@@ -75,7 +75,8 @@ pub fn run(seed: u64, kind: &HostKind, binary: &Path) -> TestResult<()> {
     let lab = Lab::boot(kind, binary)?;
     lab.bash(&login.setup)?;
     let (_, forecast) = lab.unitscope(&["impact", "--logout", "ann"])?;
-    let real = Observation::record(&lab, "hang_up; sleep 1", "ssh.service", &[])?;
+    let logout = "hang_up; sleep 1; announce_empty_sessions";
+    let real = Observation::record(&lab, logout, "ssh.service", &[])?;
 
     let mut mismatches = Mismatches::default();
     for (&pid, process) in &real.processes_before {
