@@ -9,8 +9,8 @@ const ROW_WIDTH: usize = 68;
 /// The most rows that a log takes on a narrow terminal.
 const ROW_LIMIT: usize = 10;
 
-/// How systemd's lines begin that only narrate a job. They follow a failure, and would push its
-/// cause out.
+/// The first words of the lines in which systemd only reports a start or a stop. Such lines follow
+/// a failure, and would push its cause out of the rows that are shown.
 const ROUTINE_OPENINGS: [&str; 7] = [
     "Starting ",
     "Started ",
