@@ -200,8 +200,18 @@ impl Adoption<'_> {
         if is_adopted { Some(run.started_at) } else { None }
     }
 
-    /// Reads the host again and again until `question` has an answer. Fails once the service has
-    /// stopped, or after a timeout. `step` says what the service then did not do.
+    /// Returns whether the service can no longer take the daemon over. If the placeholder ends too
+    /// early, systemd accepts the PID file although the daemon is still in its old unit.
+    fn has_failed(&self, inquiry: &Inquiry) -> bool {
+        let pid = self.daemon.pid;
+        let is_main = inquiry.run(self.unit).is_some_and(|run| run.main == Some(pid));
+        let is_outside = inquiry.host.process(pid).is_some_and(|it| it.unit != *self.unit);
+        (is_main && is_outside)
+            || inquiry.state(self.unit).is_some_and(|state| state.has_stopped() && !state.has_job)
+    }
+
+    /// Reads the host again and again until `question` has an answer. Fails once the takeover has
+    /// failed, or after a timeout. `step` says what the service then did not do.
     fn await_state<T>(
         &self,
         actor: &mut Actor,
@@ -215,10 +225,7 @@ impl Adoption<'_> {
             if let Some(answer) = actor.query_host(&question) {
                 return Ok(answer);
             }
-            let has_stopped = actor.query_host(|inquiry| {
-                inquiry.state(self.unit).is_some_and(|state| state.has_stopped() && !state.has_job)
-            });
-            if has_stopped {
+            if actor.query_host(|inquiry| self.has_failed(inquiry)) {
                 break;
             }
             std::thread::sleep(POLL_INTERVAL);
