@@ -4,8 +4,8 @@
 //! Checking a unit reads files, so each refresh checks only as many units as its time budget
 //! allows, and keeps the last results of the rest. The selected unit, the units that have changed,
 //! and those that are stopping or have a job are *urgent*, and are checked first. When most units
-//! need a check, as at the start and after a daemon-reload, the cache is *catching up*, and is
-//! updated without a pause.
+//! need a check, as at the start and after a daemon-reload, or when a result has grown too old, the
+//! cache is *catching up*, and is updated without a pause.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -31,6 +31,9 @@ const MANY_UNITS: usize = 400;
 /// The least time between two rounds of catching up, so that a host on which most units change all
 /// the time does not keep a core busy.
 const CATCH_UP_INTERVAL: Duration = Duration::from_secs(30);
+/// A result of this age begins a round of catching up. Nothing announces a fault such as a deleted
+/// binary, and on a large host a few units in each refresh would take many minutes to find it.
+const MAX_AGE: Duration = Duration::from_secs(60);
 
 /// The last check of one unit.
 struct UnitCheck {
@@ -84,18 +87,28 @@ impl FindingsCache {
         self.catch_up_began_at.is_none() || !self.backlog.is_empty()
     }
 
-    /// Begins a round of catching up if more than half of `units` are unchecked or have changed.
+    /// Begins a round of catching up if more than half of `units` are unchecked or have changed, or
+    /// if any result is too old.
     fn catch_up_if_behind(&mut self, units: &[UnitId]) {
         if self.catch_up_began_at.is_some_and(|began| began.elapsed() < CATCH_UP_INTERVAL) {
             return;
         }
-        let is_due =
+        let is_unknown =
             |unit: &&UnitId| !self.by_unit.contains_key(unit) || self.outdated.contains(unit);
-        let due = units.iter().filter(is_due);
-        if self.catch_up_began_at.is_none() || due.clone().count() * 2 > units.len() {
-            self.backlog = due.cloned().collect();
+        if self.catch_up_began_at.is_none()
+            || units.iter().filter(is_unknown).count() * 2 > units.len()
+            || self.by_unit.values().any(|check| check.checked_at.elapsed() >= MAX_AGE)
+        {
+            self.backlog = units.iter().filter(|unit| self.needs_check(unit)).cloned().collect();
             self.catch_up_began_at = Some(Instant::now());
         }
+    }
+
+    /// Returns whether the unit has changed, or has not been checked lately.
+    fn needs_check(&self, unit: &UnitId) -> bool {
+        let last = self.by_unit.get(unit);
+        self.outdated.contains(unit)
+            || last.is_none_or(|check| check.checked_at.elapsed() >= RECHECK_INTERVAL)
     }
 
     /// Returns how many units have been checked, and how long ago.
@@ -185,10 +198,7 @@ impl FindingsCache {
         selected: Option<&UnitId>,
     ) -> Vec<UnitId> {
         let checked_at = |unit: &UnitId| self.by_unit.get(unit).map(|check| check.checked_at);
-        units.retain(|unit| {
-            self.is_urgent(host, unit, selected)
-                || checked_at(unit).is_none_or(|time| time.elapsed() >= RECHECK_INTERVAL)
-        });
+        units.retain(|unit| self.is_urgent(host, unit, selected) || self.needs_check(unit));
         // First the selected unit, then the backlog, then the urgent units, then those checked
         // longest ago or never. Among equals, failed units come first, and then units with
         // processes. (`false` sorts before `true`, and `None` before any time.)
@@ -276,4 +286,27 @@ fn may_get_stuck(host: &Host, unit: &UnitId) -> bool {
 fn has_failed(host: &Host, unit: &UnitId) -> bool {
     let state = host.unit(unit).and_then(|unit| unit.state.get());
     state.is_some_and(|state| state.active == ActiveState::Failed || state.awaits_auto_restart())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::Manager;
+
+    #[test]
+    fn one_old_result_has_every_unit_checked_but_those_just_checked() {
+        let ago = |seconds| Instant::now().checked_sub(Duration::from_secs(seconds)).unwrap();
+        let units = ["a.service", "b.service", "c.service"]
+            .map(|name| UnitId::new(Manager::System, name).unwrap());
+        for (ages, backlog) in [([40, 20, 0], 0), ([61, 20, 0], 2)] {
+            let checks = ages.map(|age| UnitCheck { checked_at: ago(age), findings: Vec::new() });
+            let mut cache = FindingsCache {
+                by_unit: units.iter().cloned().zip(checks).collect(),
+                catch_up_began_at: Some(ago(61)),
+                ..FindingsCache::default()
+            };
+            cache.catch_up_if_behind(&units);
+            assert_eq!(cache.backlog.len(), backlog, "{ages:?}");
+        }
+    }
 }
