@@ -11,7 +11,7 @@ use crate::collect::Collector;
 use crate::forecast::start;
 use crate::host::{Fact, JournalEntry, JournalTopic, Manager, UnitId};
 use crate::impact::reboot::RebootForecast;
-use crate::query::{Inquiry, Unread};
+use crate::query::{Inquiry, Unread, containers};
 use crate::service_file;
 use crate::why::manager_message::ManagerMessage;
 use crate::why::{oom_kills, snapshot_journal};
@@ -65,6 +65,7 @@ fn prefetch_for_commands(inquiry: &Inquiry) {
     for unit in inquiry.host.units.keys() {
         if inquiry.ignoring_gaps(|| inquiry.state(unit)).is_some() {
             start::prefetch(inquiry, unit);
+            containers::prefetch_stop_scripts(inquiry, unit);
         }
     }
     for process in inquiry.host.processes.values().filter(|process| process.is_member()) {

@@ -13,7 +13,7 @@ use super::cancelled::Cancelled;
 use super::collector::Collector;
 use super::files::file_info::read_file_info;
 use super::files::searches;
-use super::machine::containers::{EngineProcesses, read_containers};
+use super::machine::containers::{EngineProcesses, read_container_commands, read_containers};
 use super::machine::{accounts, boot, ipc, logins, package_logs, policy_rc};
 use super::process::facts::read_process_fact;
 use super::process::limits::max_open_files;
@@ -23,6 +23,7 @@ use crate::host::{
     Host, Manager, Need, Pid, Process, ProcessFact, ProcessKind, ReadError, UnitFact, UnitId,
 };
 use crate::store::losses;
+use crate::text::Text;
 
 /// With fewer needs than this about units or about processes, a second thread would gain nothing.
 const MIN_NEEDS_TO_OVERLAP: usize = 50;
@@ -37,6 +38,7 @@ impl Collector {
         let mut unit_facts: UnitNeeds = BTreeMap::new();
         let mut paths = Vec::new();
         let mut searches = Vec::new();
+        let mut scripts = Vec::new();
         let mut topics = Vec::new();
         for need in needs {
             match need {
@@ -46,6 +48,7 @@ impl Collector {
                 }
                 Need::File(path) => paths.push(path),
                 Need::Search(search) => searches.push(search),
+                Need::Script(path) => scripts.push(path),
                 Need::Containers => {
                     let processes = EngineProcesses::find(&self.host);
                     let containers = read_one("containers", processes, read_containers);
@@ -100,6 +103,7 @@ impl Collector {
         for (key, found) in read_each_with_state("search", searches, searches::search) {
             self.host.searches.insert(key, into_fact(found));
         }
+        self.read_scripts(scripts);
         self.read_journal(topics);
         for pids in process_facts.values_mut() {
             pids.sort_unstable();
@@ -107,6 +111,19 @@ impl Collector {
         }
         let ended = self.read_unit_and_process_facts(&unit_facts, &process_facts);
         self.drop_ended(ended);
+    }
+
+    /// Reads what the scripts ask of the container engines. A script's words can be secrets, so
+    /// only the operands that name a running container are kept.
+    fn read_scripts(&mut self, paths: Vec<Text>) {
+        for (path, mut commands) in read_each("script", paths, read_container_commands) {
+            let containers = self.host.known_containers();
+            for command in commands.iter_mut().flatten().flatten() {
+                let operands = &mut command.operands;
+                operands.retain(|word| containers.iter().any(|it| it.is_called(word.as_str())));
+            }
+            self.host.scripts.insert(path, into_fact(commands));
+        }
     }
 
     /// Reads the facts, and returns the processes that seem to have ended. If there are many of

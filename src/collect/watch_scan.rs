@@ -22,6 +22,7 @@ impl Collector {
         // pile up.
         self.host.files.clear();
         self.host.searches.clear();
+        self.host.scripts.clear();
         self.host.containers = Fact::NOT_READ;
         self.host.aliases.clear();
         self.host.boots.clear();

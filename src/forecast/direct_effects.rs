@@ -61,6 +61,8 @@ pub enum PossiblyFatalEffect {
     NextDockerd,
     /// The process is in a container that this unit's stop command may pick.
     ContainerMayBeStopped(UnitId),
+    /// The process is in a container that a script of this unit's stop names in a `docker stop`.
+    NamedInStopScript(UnitId),
     /// The process is in a container to which the main process of this stopping unit is attached.
     AttachedUnitStops(UnitId),
 }
@@ -109,7 +111,8 @@ impl DirectEffect {
     /// Returns whether the effect reaches the process as a part of its container.
     pub fn is_on_container(&self) -> bool {
         use PossiblyFatalEffect::{
-            AttachedUnitStops, ContainerMayBeStopped, LiveRestoreUnknown, NextDockerd,
+            AttachedUnitStops, ContainerMayBeStopped, LiveRestoreUnknown, NamedInStopScript,
+            NextDockerd,
         };
         matches!(
             self,
@@ -118,6 +121,7 @@ impl DirectEffect {
                     LiveRestoreUnknown
                         | NextDockerd
                         | ContainerMayBeStopped(_)
+                        | NamedInStopScript(_)
                         | AttachedUnitStops(_)
                 )
                 | Self::Harmless(HarmlessEffect::LiveRestore)

@@ -166,7 +166,10 @@ impl ProcessOutcome {
                     risk,
                     Risk::HandlesStopSignal(_)
                         | Risk::StoppedByCommands(..)
-                        | Risk::DirectEffect(PossiblyFatalEffect::AttachedUnitStops(_))
+                        | Risk::DirectEffect(
+                            PossiblyFatalEffect::AttachedUnitStops(_)
+                                | PossiblyFatalEffect::NamedInStopScript(_)
+                        )
                 )
             })
     }

@@ -3,8 +3,10 @@
 //! Each container has a *monitor*, such as a shim of containerd or podman's conmon. The monitor is
 //! the parent of the container's processes, and outlives the engine that started it.
 
+use std::path::Path;
+
 use super::known_programs::OCI_MONITORS;
-use super::{Host, Pid, UnitId, UnitKind};
+use super::{ContainerCommand, Host, Pid, UnitId, UnitKind};
 use crate::text::Text;
 
 /// One running container. Nothing of its environment is kept.
@@ -30,7 +32,8 @@ pub struct Container {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dockerd {
     pub pid: Pid,
-    /// Whether the arguments or daemon.json turn live-restore on, or `None` if that is unreadable.
+    /// Whether the arguments or daemon.json turn live-restore on, or `None` if that is unreadable
+    /// or the daemon is rootless.
     pub has_live_restore: Option<bool>,
     /// When daemon.json last changed, in microseconds since the epoch, if that file decides.
     pub configured_at: Option<u64>,
@@ -59,6 +62,29 @@ impl Container {
     pub fn is_called(&self, word: &str) -> bool {
         self.name.as_str() == word
             || (word.len() >= Self::SHORT_ID_LENGTH && self.id.as_str().starts_with(word))
+    }
+
+    /// Returns whether the container is of a kind that the command can be about.
+    pub fn is_within_reach_of(&self, command: &ContainerCommand) -> bool {
+        let client = command.client.as_str().replace("nerdctl", "ctr");
+        // The command `docker` can be podman under another name.
+        let is_for_engine = client.starts_with(self.client.as_str()) || client == "docker";
+        // The project is known only if the files were read that also hold the restart policy.
+        let is_in_no_project = self.compose_project.is_none() && self.restart_policy.is_some();
+        is_for_engine && !(command.compose_file.is_some() && is_in_no_project)
+    }
+
+    /// Returns whether the command is about the container, by its name or its Compose project, when
+    /// it is run in `working_directory`.
+    pub fn is_named_by(&self, command: &ContainerCommand, working_directory: &Path) -> bool {
+        match (&command.compose_file, &command.project, &self.compose_project) {
+            (None, ..) => command.operands.iter().any(|word| self.is_called(word.as_str())),
+            (Some(_), _, None) => false,
+            (Some(_), Some(name), Some((project, _))) => name == project,
+            (Some(file), None, Some((_, directory))) => {
+                working_directory.join(file.path()).parent() == Some(directory.path())
+            }
+        }
     }
 }
 
@@ -107,6 +133,49 @@ impl Host {
         match self.container_in_scope(unit) {
             Some(container) => container.name.to_string(),
             None => unit.short_name().to_owned(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::shell::expand_script;
+
+    #[test]
+    fn a_script_stops_what_it_names() {
+        let web = Container {
+            name: "web".into(),
+            client: "docker".into(),
+            compose_project: Some(("shop".into(), "/srv/shop".into())),
+            ..Container::default()
+        };
+        for (script, expected) in [
+            ("docker stop web", "named"),
+            ("docker stop website", "spared"),
+            ("podman stop web", "spared"),
+            ("# cd /; docker stop web\necho docker stop web", "spared"),
+            ("if ! sudo -u app /usr/bin/docker stop \\\n  -t 5 web; then exit 1; fi", "named"),
+            ("D=docker\nNAME=\"web\"\ncase $1 in\nstop) $D rm -f \"${NAME}\";;\nesac", "named"),
+            ("NAME=db\ndocker stop $NAME >>$LOG", "spared"),
+            ("NAME=db\ndocker stop $NAMES", "perhaps"),
+            ("NAME=db\n[ -e /x ] && NAME=web\ndocker stop $NAME", "perhaps"),
+            ("docker stop $(docker ps -q)", "perhaps"),
+            ("docker ps -q | xargs -r docker stop", "perhaps"),
+            ("cd shop && docker compose down", "named"),
+            ("cd /srv/blog\ndocker-compose rm -f web", "spared"),
+            ("cd \"$(dirname \"$0\")\"\ndocker compose down", "perhaps"),
+            ("cd $HOME\ndocker compose -p blog down", "spared"),
+            ("docker compose --file=/srv/shop/prod.yml stop", "named"),
+        ] {
+            let mut stops = ContainerCommand::find_all(&expand_script(script));
+            stops.retain(|command| command.stops && web.is_within_reach_of(command));
+            let reach = match stops.first() {
+                Some(command) if web.is_named_by(command, Path::new("/srv")) => "named",
+                Some(command) if command.is_indirect => "perhaps",
+                _ => "spared",
+            };
+            assert_eq!(reach, expected, "{script}");
         }
     }
 }

@@ -4,6 +4,10 @@ use std::path::Path;
 
 use crate::text::Text;
 
+/// The directories in which systemd looks for a program that is given without a path, unless
+/// ExecSearchPath= is set.
+pub const DEFAULT_SEARCH_PATH: [&str; 6] =
+    ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 /// The mode bits that let the group or others write.
 const WRITABLE_BY_OTHERS: u32 = 0o022;
 const STICKY_BIT: u32 = 0o1000;

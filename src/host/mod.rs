@@ -13,7 +13,8 @@
 //! | `unit_files`, `boot`, `file`, `file_search` | What is on disk |
 //! | `process`, `exec_context`, `start_details`, `signal` | What is under `/proc/PID` |
 //! | `logins`, `journal` | What logind and journald know |
-//! | `container` | What the container engines know |
+//! | `container`, `container_command` | What the container engines know, and are asked to do |
+//! | `shell` | The commands in a line of shell or a script |
 //! | `behaviour` | The differences between versions of systemd |
 //! | `known_programs`, `program` | What unitscope knows of particular programs, and their names |
 //! | `rescue`, `protection` | The units that unitscope makes to keep processes alive |
@@ -29,6 +30,7 @@
 mod behaviour;
 mod boot;
 mod container;
+mod container_command;
 mod exec_context;
 mod fact;
 mod fact_table;
@@ -51,6 +53,7 @@ pub mod protection;
 mod reload;
 mod rescue;
 mod setup;
+pub mod shell;
 mod signal;
 mod start_details;
 mod teardown;
@@ -61,6 +64,7 @@ mod unit_id;
 pub use behaviour::Behaviour;
 pub use boot::*;
 pub use container::*;
+pub use container_command::ContainerCommand;
 pub use exec_context::*;
 pub use fact::{Fact, ReadError};
 pub use fact_table::{Change, Process, ProcessFact, Unit, UnitFact};

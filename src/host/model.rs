@@ -15,10 +15,10 @@ use rustc_hash::FxHashMap;
 use strum::IntoEnumIterator;
 
 use super::{
-    Boot, Change, Clock, CommandLine, Container, DatedFile, Fact, FileInfo, FileSearch, IpcOwners,
-    JournalExcerpt, JournalTopic, Logins, LogoutPolicy, Loss, Machine, Manager, ManagerInfo,
-    PackageChange, PackageLogKey, Pid, Process, ProcessFact, ProcessId, Rescue, Rescues,
-    ResourceLimits, Stat, Unit, UnitFact, UnitId, program,
+    Boot, Change, Clock, CommandLine, Container, ContainerCommand, DatedFile, Fact, FileInfo,
+    FileSearch, IpcOwners, JournalExcerpt, JournalTopic, Logins, LogoutPolicy, Loss, Machine,
+    Manager, ManagerInfo, PackageChange, PackageLogKey, Pid, Process, ProcessFact, ProcessId,
+    Rescue, Rescues, ResourceLimits, Stat, Unit, UnitFact, UnitId, program,
 };
 use crate::text::{Text, words};
 
@@ -52,6 +52,8 @@ pub struct Host {
     pub searches: BTreeMap<FileSearch, Fact<Option<DatedFile>>>,
     /// The running containers.
     pub containers: Fact<Vec<Container>>,
+    /// The calls of a container engine's client in each script that has been examined.
+    pub scripts: BTreeMap<Text, Fact<Vec<ContainerCommand>>>,
     /// The undo records from `/run/unitscope`. Each says from which units unitscope has moved, or
     /// *rescued*, the processes of one scope.
     pub rescues: Fact<Rescues>,
@@ -116,6 +118,8 @@ pub enum Need {
     Search(FileSearch),
     /// [`Host::containers`].
     Containers,
+    /// An entry of [`Host::scripts`].
+    Script(Text),
     /// [`Host::policy_forbids_starts`].
     StartPolicy,
     /// [`Host::logins`].
@@ -315,6 +319,7 @@ impl Host {
             boots,
             files,
             searches,
+            scripts,
             containers,
             policy_forbids_starts,
             logins,
@@ -337,6 +342,7 @@ impl Host {
         boots.clear();
         files.clear();
         searches.clear();
+        scripts.clear();
         *containers = Fact::NOT_READ;
         *policy_forbids_starts = Fact::NOT_READ;
         *logins = Fact::NOT_READ;
@@ -360,10 +366,10 @@ impl Host {
     /// again after reading them, because some facts are wanted only once others are known.
     pub fn snapshot_needs(&self) -> Vec<Need> {
         // Every field is named, so that whoever adds a field has to decide how a snapshot gets it.
-        // Some ignored fields are filled by other steps of taking a snapshot: `files` and
-        // `searches` by the checks of each start, `aliases` by the managers, `boots` by the
-        // simulation of a reboot, and `journal` by a read of the recent events and by the rules of
-        // `unitscope check`.
+        // Some ignored fields are filled by other steps of taking a snapshot: `files`, `searches`
+        // and `scripts` by the checks of each start and stop, `aliases` by the managers, `boots` by
+        // the simulation of a reboot, and `journal` by a read of the recent events and by the rules
+        // of `unitscope check`.
         let Self {
             units,
             processes,
@@ -379,6 +385,7 @@ impl Host {
             clock,
             package_changes: _,
             searches: _,
+            scripts: _,
             files: _,
             aliases: _,
             boots: _,

@@ -57,12 +57,25 @@ pub fn in_unit(inquiry: &Inquiry, unit: &UnitId, is_ended: impl Fn(Pid) -> bool)
         // A lone process that holds no work, such as ssh-agent, is started again on demand.
         let is_dispensable = wraps_main
             || is_duplicate
+            || ends_with_dockerd(inquiry, root)
             || (family.len() == 1 && program_behaviour::holds_no_work(inquiry, root));
         if !is_dispensable && family.into_iter().any(&is_ended) {
             victims.push(root);
         }
     }
     victims
+}
+
+/// Returns whether the process is a shim in the unit of its own dockerd, as with rootless Docker.
+/// A move would not save it, because dockerd stops its container unless live-restore is on.
+fn ends_with_dockerd(inquiry: &Inquiry, pid: Pid) -> bool {
+    let unit_of = |pid| inquiry.host.process(pid).map(|process| &process.unit);
+    inquiry.host.is_oci_monitor(pid)
+        && inquiry.containers().iter().filter(|it| it.monitor == pid).any(|container| {
+            container.dockerd.as_ref().is_some_and(|dockerd| {
+                dockerd.has_live_restore != Some(true) && unit_of(dockerd.pid) == unit_of(pid)
+            })
+        })
 }
 
 fn is_shell(inquiry: &Inquiry, pid: Pid) -> bool {

@@ -1,16 +1,18 @@
 //! Finds out which containers a service runs and stops with its own commands, as in
-//! `ExecStop=docker stop web`.
+//! `ExecStop=docker stop web`, or with the shell scripts that those commands run.
 //!
 //! A container's *monitor*, such as conmon, is the parent of the container's processes.
 
-use super::inquiry::Inquiry;
-use super::requests::split_commands;
-use crate::host::known_programs::CONTAINER_CLIENTS;
-use crate::host::{Container, Exec, Manager, Pid, UnitId, UnitKind};
-use crate::text::{Text, file_name};
+use std::collections::BTreeSet;
+use std::path::Path;
 
-const STOP_VERBS: [&str; 4] = ["stop", "kill", "rm", "down"];
-const START_VERBS: [&str; 3] = ["run", "start", "up"];
+use super::inquiry::Inquiry;
+use crate::host::known_programs::CONTAINER_CLIENTS;
+use crate::host::shell::split_commands;
+use crate::host::{
+    Container, ContainerCommand, DEFAULT_SEARCH_PATH, Exec, Manager, Pid, UnitId, UnitKind,
+};
+use crate::text::file_name;
 
 /// What the commands of a stop do to one container.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,6 +20,8 @@ pub enum CommandReach {
     Nothing,
     /// A command stops containers that a variable or another command picks.
     Perhaps,
+    /// A script names the container, but need not get to that line.
+    NamedInScript,
     /// A command names the container, or its Compose project.
     Named,
 }
@@ -27,11 +31,23 @@ pub fn processes(inquiry: &Inquiry, container: &Container) -> Vec<Pid> {
     inquiry.subtree(container.monitor, |_| true)
 }
 
-/// Returns whether the service's main process, or any of these commands of its stop, is a program
-/// such as `docker` or `podman`.
+/// Returns whether the service's main process is a program such as `docker` or `podman`, or these
+/// commands of its stop call one.
 pub fn uses_client(inquiry: &Inquiry, unit: &UnitId, stop_commands: &[Exec]) -> bool {
     is_main_a_client(inquiry, unit)
-        || stop_commands.iter().any(|exec| !client_commands(&exec.as_shell_line()).is_empty())
+        || !direct_calls(stop_commands).is_empty()
+        || !calls_in_scripts(inquiry, unit, stop_commands).is_empty()
+}
+
+/// Asks for the scripts that a stop of the unit runs, so that a snapshot holds their calls.
+pub fn prefetch_stop_scripts(inquiry: &Inquiry, unit: &UnitId) {
+    if unit.kind() == UnitKind::Service
+        && inquiry.is_running(unit)
+        && let Some(settings) = inquiry.stop_settings(unit)
+    {
+        calls_in_scripts(inquiry, unit, &settings.exec_stop);
+        calls_in_scripts(inquiry, unit, &settings.exec_stop_post);
+    }
 }
 
 fn is_main_a_client(inquiry: &Inquiry, unit: &UnitId) -> bool {
@@ -46,16 +62,18 @@ pub fn reach_of_stop(
     commands: &[Exec],
     container: &Container,
 ) -> CommandReach {
-    let reaches = commands.iter().map(|exec| {
-        let line = exec.as_shell_line();
-        let mut stops = client_commands(&line);
-        stops.retain(|words| has_verb(words, &STOP_VERBS) && is_for_engine(words, container));
-        if stops.iter().any(|words| names(inquiry, unit, words, container)) {
-            CommandReach::Named
-        } else if !stops.is_empty() && is_monitored_by(inquiry, unit, container) {
-            // podman's own units keep the container's ID in a file.
-            CommandReach::Named
-        } else if !stops.is_empty() && line.contains(['$', '`']) {
+    let direct = direct_calls(commands);
+    let in_scripts = calls_in_scripts(inquiry, unit, commands);
+    let calls = (direct.iter().map(|call| (call, CommandReach::Named)))
+        .chain(in_scripts.into_iter().map(|call| (call, CommandReach::NamedInScript)));
+    let stops = calls.filter(|(call, _)| call.stops && container.is_within_reach_of(call));
+    let reaches = stops.map(|(call, reach_if_named)| {
+        // podman's own units keep the container's ID in a file.
+        if container.is_named_by(call, working_directory(inquiry, unit))
+            || is_monitored_by(inquiry, unit, container)
+        {
+            reach_if_named
+        } else if call.is_indirect {
             CommandReach::Perhaps
         } else {
             CommandReach::Nothing
@@ -82,65 +100,72 @@ pub fn owner<'h>(inquiry: &Inquiry<'h>, container: &Container) -> Option<&'h Uni
     services.first().copied()
 }
 
+/// Returns the running services whose start may run the container, through a script or a variable.
+pub fn possible_owners<'h>(inquiry: &Inquiry<'h>, container: &Container) -> Vec<&'h UnitId> {
+    let mut services = inquiry.active_units(Manager::System, UnitKind::Service);
+    services.retain(|service| {
+        let commands = start_commands(inquiry, service);
+        let direct = direct_calls(commands);
+        direct.iter().chain(calls_in_scripts(inquiry, service, commands)).any(|call| {
+            call.starts
+                && container.is_within_reach_of(call)
+                && (call.is_indirect
+                    || container.is_named_by(call, working_directory(inquiry, service)))
+        })
+    });
+    services
+}
+
 fn is_monitored_by(inquiry: &Inquiry, unit: &UnitId, container: &Container) -> bool {
     inquiry.run(unit).is_some_and(|run| run.main == Some(container.monitor))
 }
 
 fn is_started_by(inquiry: &Inquiry, unit: &UnitId, container: &Container) -> bool {
-    let commands = inquiry.start_settings(unit).into_iter().flat_map(|start| &start.exec_start);
-    commands.map(Exec::as_shell_line).any(|line| {
-        client_commands(&line).iter().any(|words| {
-            has_verb(words, &START_VERBS)
-                && is_for_engine(words, container)
-                && names(inquiry, unit, words, container)
-        })
+    direct_calls(start_commands(inquiry, unit)).iter().any(|call| {
+        call.starts
+            && container.is_within_reach_of(call)
+            && container.is_named_by(call, working_directory(inquiry, unit))
     })
 }
 
-/// Returns the commands in a line of shell that call a container engine's client.
-fn client_commands(line: &str) -> Vec<Vec<&str>> {
-    let mut commands = split_commands(line);
-    commands.retain(|words| {
-        words.first().is_some_and(|it| CONTAINER_CLIENTS.contains(file_name(it.as_bytes())))
-    });
-    commands
+fn start_commands<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> &'h [Exec] {
+    inquiry.start_settings(unit).map_or(&[], |start| &start.exec_start)
 }
 
-fn has_verb(words: &[&str], verbs: &[&str]) -> bool {
-    words.iter().any(|word| verbs.contains(word))
+fn working_directory<'h>(inquiry: &Inquiry<'h>, unit: &UnitId) -> &'h Path {
+    let directory = inquiry.start_settings(unit).and_then(|it| it.working_directory.as_ref());
+    directory.map_or(Path::new("/"), |directory| directory.path())
 }
 
-fn is_for_engine(words: &[&str], container: &Container) -> bool {
-    let client =
-        if words[0].ends_with("nerdctl") { b"ctr" } else { file_name(words[0].as_bytes()) };
-    // The command `docker` can be podman under another name.
-    client.starts_with(container.client.bytes()) || client == b"docker"
+/// Returns the calls of a client that stand in the commands themselves.
+fn direct_calls(commands: &[Exec]) -> Vec<ContainerCommand> {
+    commands.iter().flat_map(|exec| ContainerCommand::find_all(&exec.as_shell_line())).collect()
 }
 
-/// Returns whether a client's command is about the container, by its name or its Compose project.
-fn names(inquiry: &Inquiry, unit: &UnitId, words: &[&str], container: &Container) -> bool {
-    let value_of = |options: [&str; 2]| {
-        let pairs = words.windows(2).map(|pair| (pair[0], pair[1]));
-        let mut pairs = pairs.chain(words.iter().filter_map(|word| word.split_once('=')));
-        pairs.find(|(option, _)| options.contains(option)).map(|(_, value)| Text::from(value))
-    };
-    if !words.iter().take(2).any(|word| word.ends_with("compose")) {
-        // The operands of `run` are an image and its command.
-        return if words.contains(&"run") {
-            value_of(["--name", "--name"]).is_some_and(|name| name == container.name)
-        } else {
-            words.iter().skip(1).any(|word| container.is_called(word))
-        };
+/// Returns the calls of a client in the scripts that the unit's commands run. No script is read on
+/// a host without containers.
+fn calls_in_scripts<'h>(
+    inquiry: &Inquiry<'h>,
+    unit: &UnitId,
+    commands: &[Exec],
+) -> Vec<&'h ContainerCommand> {
+    if commands.is_empty() || inquiry.containers().is_empty() {
+        return Vec::new();
     }
-
-    let Some((project, directory)) = &container.compose_project else {
-        return false;
-    };
-    if let Some(name) = value_of(["-p", "--project-name"]) {
-        return name == *project;
+    let mut paths = BTreeSet::new();
+    for exec in commands {
+        let line = exec.as_shell_line();
+        let behind_shells = split_commands(&line).into_iter().filter_map(|it| it.first().copied());
+        for program in behind_shells.chain([exec.path.as_str()]) {
+            if CONTAINER_CLIENTS.contains(file_name(program.as_bytes())) {
+                continue;
+            }
+            // `sh NAME` finds its script in the working directory.
+            paths.insert(working_directory(inquiry, unit).join(program));
+            if !program.contains('/') {
+                paths.extend(DEFAULT_SEARCH_PATH.map(|it| Path::new(it).join(program)));
+            }
+        }
     }
-    let start = inquiry.start_settings(unit);
-    let working_directory = start.and_then(|it| it.working_directory.clone()).unwrap_or_default();
-    let file = value_of(["-f", "--file"]).unwrap_or_else(|| "compose.yaml".into());
-    working_directory.path().join(file.path()).parent() == Some(directory.path())
+    paths.iter().flat_map(|path| inquiry.script(path.as_path().into())).collect()
 }

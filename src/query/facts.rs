@@ -12,10 +12,10 @@ use super::gap::{Gap, GapReason, GapSubject};
 use super::inquiry::Inquiry;
 use crate::host::known_programs::OCI_MONITORS;
 use crate::host::{
-    self, Behaviour, Boot, Container, DatedFile, Fact, FileInfo, FileSearch, IpcOwners,
-    JournalEntry, JournalExcerpt, JournalTopic, Logins, LogoutPolicy, Loss, MainAndControl,
-    Manager, ManagerInfo, Need, PackageChange, Pid, ProcessFact, ReadError, ResourceLimits, Run,
-    SearchKind, Stat, State, Unit, UnitFact, UnitId,
+    self, Behaviour, Boot, Container, ContainerCommand, DatedFile, Fact, FileInfo, FileSearch,
+    IpcOwners, JournalEntry, JournalExcerpt, JournalTopic, Logins, LogoutPolicy, Loss,
+    MainAndControl, Manager, ManagerInfo, Need, PackageChange, Pid, ProcessFact, ReadError,
+    ResourceLimits, Run, SearchKind, Stat, State, Unit, UnitFact, UnitId,
 };
 use crate::text::Text;
 
@@ -253,6 +253,13 @@ impl<'h> Inquiry<'h> {
         }
         let containers = self.value_or_need(Some(containers), || Need::Containers);
         containers.map(Vec::as_slice).unwrap_or_default()
+    }
+
+    /// Returns the calls of a container engine's client in the script at the path, if a script is
+    /// there. The containers must have been read before.
+    pub fn script(&self, path: Text) -> &'h [ContainerCommand] {
+        let commands = self.value_or_need(self.host.scripts.get(&path), || Need::Script(path));
+        commands.map(Vec::as_slice).unwrap_or_default()
     }
 
     /// Asks for the containers, so that the `Host` alone can name them later.

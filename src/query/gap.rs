@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::time::Duration;
 
-use crate::host::{Need, Pid, ReadError, UnitFact, UnitId};
+use crate::host::{FileSearch, Need, Pid, ReadError, UnitFact, UnitId};
 use crate::text::{Text, words};
 
 /// Something that an analysis wanted to know and could not learn.
@@ -121,7 +121,9 @@ impl GapSubject {
             Self::Fact(Need::Unit(fact, unit)) => with_owner(fact, unit),
             Self::Fact(Need::Process(fact, pid)) => with_owner(fact, format_args!("PID {pid}")),
             Self::Fact(Need::File(path)) => with_owner("state", path),
-            Self::Fact(Need::Search(search)) => with_owner("contents", &search.path),
+            Self::Fact(Need::Search(FileSearch { path, .. }) | Need::Script(path)) => {
+                with_owner("contents", path)
+            }
             Self::Fact(Need::Containers) => ("the containers".into(), None),
             Self::Fact(Need::StartPolicy) => ("/usr/sbin/policy-rc.d".into(), None),
             Self::Fact(Need::Logins) => ("logind's sessions".into(), None),

@@ -5,7 +5,8 @@
 
 use super::inquiry::Inquiry;
 use super::names::is_pattern;
-use crate::host::known_programs::{COMMAND_WRAPPERS, SHELLS, SYSTEMD_CLIENTS};
+use crate::host::known_programs::SYSTEMD_CLIENTS;
+use crate::host::shell::split_commands;
 use crate::host::{Manager, Pid, UnitId, UnitKind};
 use crate::text::{escape_invalid_utf8, file_name};
 
@@ -184,32 +185,6 @@ pub fn refers_to(inquiry: &Inquiry, typed: &str, unit: &UnitId) -> bool {
     let is_listed = inquiry.host.unit(&name).is_some_and(|listed| listed.state.is_read());
     name == *unit
         || (!is_listed && inquiry.ignoring_gaps(|| inquiry.look_up(&name)).flatten() == Some(unit))
-}
-
-/// Splits a logged line of shell into commands. Each command is its words from the real program,
-/// after wrappers such as `sudo`, up to a redirection or a comment. A log has lost the line's
-/// quoting, so this is a rough split and no parser.
-pub fn split_commands(line: &str) -> Vec<Vec<&str>> {
-    line.split([';', '&', '|', '(', ')', '\n'])
-        .map(|command| {
-            let words = command.split_whitespace().map(|word| word.trim_matches(['\'', '"']));
-            words
-                .skip_while(|word| may_precede_program(word))
-                .take_while(|word| !word.contains(['>', '<', '#']))
-                .collect()
-        })
-        .collect()
-}
-
-/// Returns whether the word is a wrapper such as `sudo`, an option or number for such a wrapper, an
-/// assignment, or a shell keyword.
-fn may_precede_program(word: &str) -> bool {
-    let name = file_name(word.as_bytes());
-    COMMAND_WRAPPERS.contains(name)
-        || SHELLS.contains(name)
-        || word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
-        || word.contains('=')
-        || matches!(word, "then" | "do" | "else" | "{")
 }
 
 /// Returns what the process is asking of systemd, if it is a program that talks to systemd itself.

@@ -4,14 +4,11 @@
 use std::path::{Path, PathBuf};
 
 use super::environment::is_storable;
-use crate::host::{CommandLine, Credentials, Descriptors, ExecContext, Executable, Right};
+use crate::host::{
+    CommandLine, Credentials, DEFAULT_SEARCH_PATH, Descriptors, ExecContext, Executable, Right,
+};
 use crate::query::Inquiry;
 use crate::text::{Text, contains, file_name};
-
-/// Where a program that the operator names without a path is searched for, after the directory of
-/// the daemon's own program.
-const USUAL_PATH: [&str; 6] =
-    ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 
 /// The endings of the files that a daemon takes its configuration or its code from.
 const INPUT_FILE_ENDINGS: [&str; 19] = [
@@ -98,7 +95,7 @@ impl StartCommand {
             vec![self.absolute_path(name.bytes())]
         } else {
             let directories =
-                self.program.path().parent().into_iter().chain(USUAL_PATH.map(Path::new));
+                self.program.path().parent().into_iter().chain(DEFAULT_SEARCH_PATH.map(Path::new));
             directories.map(|directory| directory.join(name.path()).as_path().into()).collect()
         };
         let Some(program) = candidates.into_iter().find(|path| may_be_executable(inquiry, path))

@@ -10,8 +10,9 @@ use super::SECOND;
 use crate::host::known_programs::{
     ANSIBLE_MODULES, CRON_IDENTIFIERS, PACKAGE_MANAGERS, SUDO_PATHS,
 };
+use crate::host::shell::split_commands;
 use crate::host::{JournalEntry, Machine};
-use crate::query::requests::{JobRequest, split_commands};
+use crate::query::requests::JobRequest;
 
 /// The arguments with which a package manager changes a package, and so runs its scripts.
 const PACKAGE_CHANGE_VERBS: &str =

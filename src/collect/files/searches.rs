@@ -1,6 +1,5 @@
 //! Carries out each kind of `FileSearch`.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,12 +7,14 @@ use std::path::{Path, PathBuf};
 use super::host_paths::{changed_at, if_present, is_executable, on_host, read_regular};
 use super::libraries::LibraryFinder;
 use super::parse::lines;
+use crate::host::shell::Variables;
 use crate::host::{DatedFile, FileSearch, SearchKind};
 use crate::text::{Text, contains};
 
 /// The most files that the search for the newest one looks at.
 const FILE_LIMIT: usize = 5000;
-const SCRIPT_LIMIT: u64 = 64 << 10;
+/// How many bytes of a script are read.
+pub const SCRIPT_LIMIT: u64 = 64 << 10;
 /// A service manager pins its executor early, so only this many of its descriptors are looked at.
 const EXECUTOR_FD_LIMIT: u32 = 64;
 
@@ -81,27 +82,16 @@ fn pinned_executor(proc_dir: &Path) -> io::Result<Option<PathBuf>> {
 /// Returns the path that an init script gives to DAEMON, or else the program of the script's last
 /// `exec`. Only plain assignments earlier in the script are expanded.
 fn daemon_of_script(script: &[u8]) -> Option<Text> {
-    let mut variables: BTreeMap<&str, String> = BTreeMap::new();
+    let mut variables = Variables::default();
     let mut executed = None;
     for line in lines(script).filter_map(|line| str::from_utf8(line).ok()) {
-        let expand = |word: &str| {
-            // In reverse order, a longer name comes before any name that it begins with.
-            variables.iter().rev().fold(word.replace(['"', '\''], ""), |word, (name, value)| {
-                word.replace(&format!("${{{name}}}"), value).replace(&format!("${name}"), value)
-            })
-        };
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            ["exec", program, ..] => executed = Some(expand(program)),
-            [assignment] | ["export", assignment] => {
-                if let Some((name, value)) = assignment.split_once('=') {
-                    variables.insert(name, expand(value));
-                }
-            }
-            _ => {}
+        variables.note_assignment(line);
+        if let ["exec", program, ..] = line.split_whitespace().collect::<Vec<_>>()[..] {
+            executed = Some(variables.expand(program));
         }
     }
-    let named = ["DAEMON", "daemon", "exec"].into_iter().filter_map(|name| variables.remove(name));
-    named.chain(executed).find(|path| path.starts_with('/')).map(Text::from)
+    let named = ["DAEMON", "daemon", "exec"].into_iter().filter_map(|name| variables.get(name));
+    named.chain(&executed).find(|path| path.starts_with('/')).map(|path| path.as_str().into())
 }
 
 #[cfg(test)]
@@ -112,6 +102,7 @@ mod tests {
             ("NAME=nginx\nDAEMON=/usr/sbin/$NAME\nexec 2>&1\n", Some("/usr/sbin/nginx")),
             ("HOME=\"/opt/app\"\n  exec \"${HOME}/bin/app\" \"$@\"\n", Some("/opt/app/bin/app")),
             ("exec $JAVA -jar a.jar\n", None),
+            (&format!("A=x\n{}DAEMON=/bin/a", "A=$A$A\n".repeat(99)), Some("/bin/a")),
             ("# DAEMON=/bin/old\n", None),
         ] {
             assert_eq!(super::daemon_of_script(script.as_bytes()), daemon.map(Into::into));

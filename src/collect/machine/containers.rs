@@ -1,18 +1,22 @@
-//! Reads the running containers from their monitors' arguments and from the engines' files.
+//! Reads the running containers from their monitors' arguments and from the engines' files, and
+//! reads what scripts ask of the engines.
 //!
 //! No engine's socket is asked, since an engine in trouble does not answer. The files also hold the
 //! containers' environments, of which nothing is kept. What cannot be read is left unknown.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::collect::files::host_paths::{changed_at, if_present, read_regular};
+use crate::collect::files::host_paths::{changed_at, if_present, on_host, read_regular};
+use crate::collect::files::searches::SCRIPT_LIMIT;
 use crate::collect::process::cmdline::read_command_line;
 use crate::host::known_programs::OCI_MONITORS;
-use crate::host::{Container, Dockerd, Host, Pid};
+use crate::host::shell::expand_script;
+use crate::host::{Container, ContainerCommand, Dockerd, Host, Pid};
 use crate::text::Text;
 
 const FILE_LIMIT: u64 = 4 << 20;
@@ -20,24 +24,23 @@ const FILE_LIMIT: u64 = 4 << 20;
 /// The processes from which the containers are found.
 #[derive(Clone, Hash)]
 pub struct EngineProcesses {
-    /// Each monitor with its oldest child, and with whether root runs that monitor.
-    monitors: Vec<(Pid, Pid, bool)>,
-    /// The Docker daemons that root runs.
-    dockerds: Vec<Pid>,
+    /// Each monitor with its oldest child, and with the UID that runs the monitor.
+    monitors: Vec<(Pid, Pid, u32)>,
+    /// Each Docker daemon with the UID that runs it.
+    dockerds: Vec<(Pid, u32)>,
 }
 
 impl EngineProcesses {
     pub fn find(host: &Host) -> Self {
-        let is_roots = |pid: &Pid| host.stat(*pid).is_some_and(|stat| stat.uid == 0);
         let monitors = host.pids_named(|name| OCI_MONITORS.contains(name.bytes()));
         let monitors = monitors.into_iter().filter_map(|monitor| {
             let children = host.children(monitor).iter().copied();
             let init = children.min_by_key(|pid| host.stat(*pid).map(|stat| stat.start_time))?;
-            Some((monitor, init, is_roots(&monitor)))
+            Some((monitor, init, host.stat(monitor)?.uid))
         });
-        let mut dockerds = host.dockerds();
-        dockerds.retain(is_roots);
-        Self { monitors: monitors.collect(), dockerds }
+        let dockerds = host.dockerds().into_iter();
+        let dockerds = dockerds.filter_map(|pid| Some((pid, host.stat(pid)?.uid)));
+        Self { monitors: monitors.collect(), dockerds: dockerds.collect() }
     }
 }
 
@@ -70,20 +73,37 @@ struct Bundle {
 
 /// Returns the running containers, in the order of their monitors' PIDs.
 pub fn read_containers(processes: &EngineProcesses) -> Vec<Container> {
-    let dockerds: Vec<(Dockerd, PathBuf)> =
-        processes.dockerds.iter().map(|pid| read_dockerd(*pid)).collect();
-    let containers = processes.monitors.iter().filter_map(|&(monitor, init, is_roots)| {
+    let dockerds_of = |uid| processes.dockerds.iter().filter(move |it| it.1 == uid).map(|it| it.0);
+    let dockerds: Vec<(Dockerd, PathBuf)> = dockerds_of(0).map(read_dockerd).collect();
+    let containers = processes.monitors.iter().filter_map(|&(monitor, init, uid)| {
         let arguments = read_arguments(monitor);
         let mut container = Container { monitor, init, ..identify(&arguments)? };
-        // Any user can give a process a monitor's name and arguments.
-        match container.client.as_str() {
-            "docker" if is_roots => add_docker_files(&mut container, &dockerds),
-            "ctr" if is_roots => container.name = bundle_name(monitor).unwrap_or(container.name),
+        // Any user can give a process a monitor's name and arguments, so only root's lead to files.
+        match (container.client.as_str(), uid) {
+            ("docker", 0) => add_docker_files(&mut container, &dockerds),
+            ("docker", _) => {
+                let rootless = |pid| Dockerd { pid, has_live_restore: None, configured_at: None };
+                container.dockerd = dockerds_of(uid).next().map(rootless);
+            }
+            ("ctr", 0) => container.name = bundle_name(monitor).unwrap_or(container.name),
             _ => {}
         }
         Some(container)
     });
     containers.collect()
+}
+
+/// Returns the calls of an engine's client in the script at `path`. Anything but a script has none.
+pub fn read_container_commands(path: &Text) -> io::Result<Vec<ContainerCommand>> {
+    let path = on_host(path.path());
+    if !if_present(path.metadata())?.is_some_and(|file| file.is_file()) {
+        return Ok(Vec::new());
+    }
+    let bytes = read_regular(&path, SCRIPT_LIMIT)?.bytes;
+    if bytes.contains(&0) {
+        return Ok(Vec::new());
+    }
+    Ok(ContainerCommand::find_all(&expand_script(&String::from_utf8_lossy(&bytes))))
 }
 
 /// Returns what a monitor's arguments say about its container.

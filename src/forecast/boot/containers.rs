@@ -34,6 +34,11 @@ pub(super) fn verdict(
     let best = verdicts.min_by_key(|it| {
         (!matches!(it, ReturnsAtBoot::Yes(_)), matches!(it, ReturnsAtBoot::No(_)))
     });
+    if best.as_ref().is_none_or(|best| matches!(best, ReturnsAtBoot::No(_)))
+        && let Some(doubt) = doubt_of_other_starters(inquiry, simulation, container, owner)
+    {
+        return ReturnsAtBoot::Unknown(doubt);
+    }
     match (best, gaps.any) {
         (Some(verdict), _) => verdict,
         (None, Some(gap)) => ReturnsAtBoot::Unknown(BootUncertainty::Unread(gap)),
@@ -45,6 +50,20 @@ pub(super) fn verdict(
         }
         (None, None) => ReturnsAtBoot::Unknown(BootUncertainty::RuntimeDecides),
     }
+}
+
+/// Returns why the boot may start the container after all, through a unit other than `owner`.
+fn doubt_of_other_starters(
+    inquiry: &Inquiry,
+    simulation: &mut BootSimulation,
+    container: &Container,
+    owner: Option<&UnitId>,
+) -> Option<BootUncertainty> {
+    let (units, gaps) = inquiry.track_gaps(|| containers::possible_owners(inquiry, container));
+    let mut others = units.into_iter().filter(|unit| Some(*unit) != owner);
+    let starter = others.find(|unit| simulation.is_pulled_in(unit) != Some(false));
+    let doubt = starter.map(|unit| BootUncertainty::MayBeRunBy(unit.clone()));
+    doubt.or(gaps.any.map(BootUncertainty::Unread))
 }
 
 /// Returns whether root runs the container with podman, and the boot does not start the service

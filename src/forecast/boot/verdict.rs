@@ -101,6 +101,8 @@ pub enum BootUncertainty {
     /// The unit or process belongs to a container or a virtual machine, whose runtime may start it
     /// again.
     RuntimeDecides,
+    /// A script or a variable decides whether the start of this unit runs the container.
+    MayBeRunBy(UnitId),
     /// The unit comes from a package and cannot be enabled, so some program is meant to start it.
     StartedByProgram,
 }

@@ -75,6 +75,9 @@ impl Propagation<'_, '_> {
             _ if containers::is_attached_to(self.inquiry, unit, container) => {
                 DirectEffect::MayKill(PossiblyFatalEffect::AttachedUnitStops(unit.clone()))
             }
+            CommandReach::NamedInScript => {
+                DirectEffect::MayKill(PossiblyFatalEffect::NamedInStopScript(unit.clone()))
+            }
             CommandReach::Perhaps => {
                 DirectEffect::MayKill(PossiblyFatalEffect::ContainerMayBeStopped(unit.clone()))
             }

@@ -10,14 +10,10 @@ use super::problems::{
 };
 use super::sandbox_view::{PathLookup, SandboxView};
 use crate::host::program::{ProgramSource, command_behind_wrappers, program_source};
-use crate::host::{Exec, FileInfo, Right, SearchKind, StopSettings};
+use crate::host::{DEFAULT_SEARCH_PATH, Exec, FileInfo, Right, SearchKind, StopSettings};
 use crate::query::GapSubject;
 use crate::text::{Text, contains};
 
-/// The directories in which systemd looks for a command without a path, unless ExecSearchPath= is
-/// set.
-const DEFAULT_SEARCH_PATH: [&str; 6] =
-    ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
 /// The kernel follows no more nested interpreters than this.
 const NESTING_LIMIT: usize = 4;
 

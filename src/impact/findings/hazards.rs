@@ -176,6 +176,7 @@ fn classify(risk: &Risk) -> Hazard {
             | PossiblyFatalEffect::MayBeReplaced
             | PossiblyFatalEffect::LiveRestoreUnknown
             | PossiblyFatalEffect::NextDockerd
+            | PossiblyFatalEffect::NamedInStopScript(_)
             | PossiblyFatalEffect::AttachedUnitStops(_),
         )
         | Risk::UnitMayStop(..) => Hazard::IfMoved(UNIT_STOPS),
@@ -282,9 +283,10 @@ fn is_picked_by_name(inquiry: &Inquiry, unit: &UnitId, commands: &[Exec], pid: P
 ///
 /// A process that the unit runs, and that the stop asks to end, is expected to go. So is a worker
 /// whose pipe or terminal leads only to its own unit, if an ancestor in that unit handles the
-/// stop's signal.
+/// stop's signal. A container that Docker may stop has the finding `restart-kills-containers`.
 fn is_expected(inquiry: &Inquiry, outcome: &ProcessOutcome, risk: &Risk) -> bool {
-    if outcome.is_asked_to_end() {
+    let docker_may_stop = Risk::DirectEffect(PossiblyFatalEffect::LiveRestoreUnknown);
+    if outcome.is_asked_to_end() || outcome.fate.risks().contains(&docker_may_stop) {
         return true;
     }
     let is_shut_down_by_ancestor = outcome.role.is_part_of_run()

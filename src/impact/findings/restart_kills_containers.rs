@@ -46,15 +46,16 @@ pub fn check(
             let finding = Finding::new(RESTART_KILLS_CONTAINERS, unit, message)
                 .pids(pids)
                 .with_severity(severity);
-            let engine = &inquiry.host.process(group[0].dockerd.as_ref()?.pid)?.unit;
+            let dockerd = group[0].dockerd.as_ref()?;
+            let engine = &inquiry.host.process(dockerd.pid)?.unit;
             let reload = systemctl_for_unit(inquiry.host, "reload", engine);
-            Some(if is_certain {
-                finding.advice(format!(
+            Some(match dockerd.has_live_restore {
+                Some(true) => finding.fix_command(reload),
+                Some(false) => finding.advice(format!(
                     "First set \"live-restore\": true in daemon.json, and run `{}`.",
                     words::shell_line(&reload)
-                ))
-            } else {
-                finding.fix_command(reload)
+                )),
+                None => finding.advice("`docker ps` lists the containers to start again."),
             })
         })
         .collect()

@@ -61,6 +61,7 @@ fn describe_uncertainty(host: &Host, why: &BootUncertainty) -> String {
             format!("it requires {}, which may not start", unit.name())
         }
         BootUncertainty::RuntimeDecides => "that is up to the runtime that started it".into(),
+        BootUncertainty::MayBeRunBy(unit) => format!("{} may start its container", unit.name()),
         BootUncertainty::StartedByProgram => {
             "nothing pulls it in, but the program that started it may do so again".into()
         }

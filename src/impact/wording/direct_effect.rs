@@ -48,6 +48,7 @@ pub fn possibly_fatal_code(effect: &PossiblyFatalEffect) -> &'static str {
             "container-engine"
         }
         PossiblyFatalEffect::ContainerMayBeStopped(_)
+        | PossiblyFatalEffect::NamedInStopScript(_)
         | PossiblyFatalEffect::AttachedUnitStops(_) => "container-stop",
     }
 }
@@ -87,6 +88,9 @@ pub fn describe_possibly_fatal(host: &Host, effect: &PossiblyFatalEffect) -> Str
         }
         PossiblyFatalEffect::ContainerMayBeStopped(unit) => {
             format!("the stop command of {unit} may stop its container")
+        }
+        PossiblyFatalEffect::NamedInStopScript(unit) => {
+            format!("the stop script of {unit} has a line that stops its container")
         }
         PossiblyFatalEffect::AttachedUnitStops(unit) => {
             format!("{unit} runs its container, and passes the stop's signal on")

@@ -107,6 +107,15 @@ records! {
         "compose_project" compose_project: Option<(Bytes, Bytes)>,
         "dockerd" dockerd: Option<Dockerd>,
     }
+    ContainerCommand {
+        "client" client: Bytes,
+        "starts" starts: bool,
+        "stops" stops: bool,
+        "operands" operands: Vec<Bytes>,
+        "project" project: Option<Bytes>,
+        "compose_file" compose_file: Option<Bytes>,
+        "is_indirect" is_indirect: bool,
+    }
     Dockerd {
         "pid" pid: u32,
         "has_live_restore" has_live_restore: Option<bool>,
@@ -606,6 +615,8 @@ pub struct Snapshot {
     searches: Vec<(FileSearch, StoredFact<Option<DatedFile>>)>,
     #[serde(rename = "containers", default, skip_serializing_if = "StoredFact::is_absent")]
     containers: StoredFact<Vec<Container>>,
+    #[serde(rename = "scripts", default, skip_serializing_if = "Vec::is_empty")]
+    scripts: Vec<(Bytes, StoredFact<Vec<ContainerCommand>>)>,
     #[serde(rename = "rescues")]
     rescues: Vec<Rescue>,
     /// The scope and the error of each undo record that could not be read. An error without a scope
@@ -656,6 +667,7 @@ impl StoredForm<host::Host> for Snapshot {
             files: StoredForm::store(&host.files),
             searches: StoredForm::store(&host.searches),
             containers: StoredForm::store(&host.containers),
+            scripts: StoredForm::store(&host.scripts),
             rescues: host.known_rescues().map(StoredForm::store).collect(),
             failed_rescues: StoredForm::store(&failed_rescues(host)),
             policy_forbids_starts: StoredForm::store(&host.policy_forbids_starts),
@@ -693,6 +705,7 @@ impl StoredForm<host::Host> for Snapshot {
             files: self.files.load()?,
             searches: self.searches.load()?,
             containers: self.containers.load()?,
+            scripts: self.scripts.load()?,
             rescues: join_rescues(self.rescues.load()?, self.failed_rescues.load()?),
             policy_forbids_starts: self.policy_forbids_starts.load()?,
             logins: self.logins.load()?,
