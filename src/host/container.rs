@@ -153,6 +153,7 @@ mod tests {
         for (script, expected) in [
             ("docker stop web", "named"),
             ("docker stop website", "spared"),
+            ("ssh standby docker stop web; docker network rm web $NET", "spared"),
             ("podman stop web", "spared"),
             ("# cd /; docker stop web\necho docker stop web", "spared"),
             ("if ! sudo -u app /usr/bin/docker stop \\\n  -t 5 web; then exit 1; fi", "named"),

@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::known_programs::{CONTAINER_CLIENTS, HARMLESS_COMMANDS};
-use super::shell::split_commands;
+use super::shell::{option_value, split_commands};
 use crate::text::{Text, file_name};
 
 const STOP_VERBS: [&str; 4] = ["stop", "kill", "rm", "down"];
 const START_VERBS: [&str; 3] = ["run", "start", "up"];
+/// After one of these, a verb such as `rm` is not about a container.
+const OTHER_OBJECTS: [&str; 4] = ["image", "network", "secret", "volume"];
 
 /// One call of a program such as `docker` or `podman`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,10 +46,16 @@ impl ContainerCommand {
         commands
     }
 
-    /// Parses one command. The client may stand behind other words, such as `if` or `xargs`.
+    /// Parses one command, if it may be about this host's containers. The client may stand behind
+    /// other words, such as `if` or `xargs`.
     fn parse(words: &[&str], directory: &Path) -> Option<Self> {
         let is_client = |word: &&str| CONTAINER_CLIENTS.contains(file_name(word.as_bytes()));
         let (wrappers, words) = words.split_at(words.iter().position(is_client)?);
+        if wrappers.iter().any(|word| file_name(word.as_bytes()) == b"ssh")
+            || words.get(1).is_some_and(|word| OTHER_OBJECTS.contains(word))
+        {
+            return None;
+        }
         let is_variable = |word: &str| word.contains(['$', '`']);
         let mut command = Self {
             client: file_name(words[0].as_bytes()).into(),
@@ -76,11 +84,4 @@ impl ContainerCommand {
         }
         Some(command)
     }
-}
-
-/// Returns the value of an option that is given as `NAME VALUE` or as `NAME=VALUE`.
-fn option_value<'w>(words: &[&'w str], names: &[&str]) -> Option<&'w str> {
-    let pairs = words.windows(2).map(|pair| (pair[0], pair[1]));
-    let mut pairs = pairs.chain(words.iter().filter_map(|word| word.split_once('=')));
-    pairs.find(|(name, _)| names.contains(name)).map(|(_, value)| value)
 }

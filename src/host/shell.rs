@@ -96,3 +96,10 @@ fn may_precede_program(word: &str) -> bool {
         || word.contains('=')
         || matches!(word, "then" | "do" | "else" | "{")
 }
+
+/// Returns the value of an option with one of these names, given as `NAME VALUE` or `NAME=VALUE`.
+pub fn option_value<'w>(words: &'w [impl AsRef<str>], names: &[&str]) -> Option<&'w str> {
+    let pairs = words.windows(2).map(|pair| (pair[0].as_ref(), pair[1].as_ref()));
+    let mut pairs = pairs.chain(words.iter().filter_map(|word| word.as_ref().split_once('=')));
+    pairs.find(|(name, _)| names.contains(name)).map(|(_, value)| value)
+}

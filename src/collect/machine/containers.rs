@@ -15,7 +15,7 @@ use crate::collect::files::host_paths::{changed_at, if_present, on_host, read_re
 use crate::collect::files::searches::SCRIPT_LIMIT;
 use crate::collect::process::cmdline::read_command_line;
 use crate::host::known_programs::OCI_MONITORS;
-use crate::host::shell::expand_script;
+use crate::host::shell::{expand_script, option_value};
 use crate::host::{Container, ContainerCommand, Dockerd, Host, Pid};
 use crate::text::Text;
 
@@ -108,7 +108,7 @@ pub fn read_container_commands(path: &Text) -> io::Result<Vec<ContainerCommand>>
 
 /// Returns what a monitor's arguments say about its container.
 fn identify(arguments: &[String]) -> Option<Container> {
-    let option = |name| option_value(arguments, name);
+    let option = |name| option_value(arguments, &[name]);
     let is_docker_id =
         |word: &&str| word.len() == 64 && word.bytes().all(|it| it.is_ascii_hexdigit());
     let (client, id) = match (option("-namespace"), option("-id")) {
@@ -167,7 +167,7 @@ fn read_dockerd(pid: Pid) -> (Dockerd, PathBuf) {
     let inside = |path: &str| root.join(path.trim_start_matches('/'));
 
     let path =
-        inside(option_value(&arguments, "--config-file").unwrap_or("/etc/docker/daemon.json"));
+        inside(option_value(&arguments, &["--config-file"]).unwrap_or("/etc/docker/daemon.json"));
     let settings: Option<DaemonJson> = match if_present(read_regular(&path, FILE_LIMIT)) {
         Ok(Some(file)) if !file.bytes.trim_ascii().is_empty() => {
             serde_json::from_slice(&file.bytes).ok()
@@ -175,7 +175,7 @@ fn read_dockerd(pid: Pid) -> (Dockerd, PathBuf) {
         Ok(_) => Some(DaemonJson::default()),
         Err(_) => None,
     };
-    let data_root = (option_value(&arguments, "--data-root").or(option_value(&arguments, "-g")))
+    let data_root = option_value(&arguments, &["--data-root", "-g"])
         .or(settings.as_ref().and_then(|settings| settings.data_root.as_deref()));
 
     let has_flag =
@@ -211,14 +211,4 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
 fn read_arguments(pid: Pid) -> Vec<String> {
     let command = read_command_line(&mut Vec::new(), &format!("/proc/{pid}")).unwrap_or_default();
     command.args().map(|argument| Text::from(argument).as_str().to_owned()).collect()
-}
-
-/// Returns the value of an option that is given as `NAME VALUE` or as `NAME=VALUE`.
-fn option_value<'a>(arguments: &'a [String], name: &str) -> Option<&'a str> {
-    arguments.iter().enumerate().find_map(|(index, argument)| {
-        match argument.strip_prefix(name)? {
-            "" => arguments.get(index + 1).map(String::as_str),
-            rest => rest.strip_prefix('='),
-        }
-    })
 }
