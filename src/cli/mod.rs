@@ -37,8 +37,8 @@ use crate::output::json;
 use crate::output::terminal::TerminalCapabilities;
 use crate::query::{ErrorCode, Refusal};
 use crate::source::Source;
-use crate::text::io_error_text;
 use crate::text::json::write as write_json;
+use crate::text::{Text, io_error_text};
 use arguments::{Arguments, CliCommand, GlobalOptions, MonitoringFormat};
 use exit_status::ExitStatus;
 use invocation::Invocation;
@@ -47,8 +47,9 @@ use print::{print_error, print_generated, print_to_stderr};
 /// Runs unitscope with the arguments of this process.
 pub fn main() -> ExitCode {
     completions::answer_completion_request();
+    let mut host = host_name();
     let (result, reader) = match Arguments::try_parse() {
-        Ok(arguments) => (run(&arguments), Reader::from_arguments(&arguments)),
+        Ok(arguments) => (run(&arguments, &mut host), Reader::from_arguments(&arguments)),
         // A program gets its own format even when the arguments do not parse.
         Err(error) => match Reader::from_unparsed_arguments() {
             reader if error.use_stderr() && reader != Reader::Operator => {
@@ -57,7 +58,7 @@ pub fn main() -> ExitCode {
             _ => error.exit(),
         },
     };
-    ExitCode::from(result.unwrap_or_else(|error| report_error(&error, reader)) as u8)
+    ExitCode::from(result.unwrap_or_else(|error| report_error(&error, reader, &host)) as u8)
 }
 
 /// Who reads the output, which decides the form of an error.
@@ -92,13 +93,13 @@ impl Reader {
 }
 
 /// Prints the error that has ended a command, and returns the command's exit status.
-fn report_error(error: &Refusal, reader: Reader) -> ExitStatus {
+fn report_error(error: &Refusal, reader: Reader, host: &Text) -> ExitStatus {
     if reader == Reader::Nagios {
         return check::tell_nagios_of_error(error);
     }
     print_error(error);
     if reader == Reader::JsonParser {
-        let answer = json::envelope(&host_name(), &[], json::error(error, /* changed */ false));
+        let answer = json::envelope(host, &[], json::error(error, /* changed */ false));
         // The error is on standard error already, so a failure to repeat it is ignored.
         let _ = write_json(io::stdout().lock(), &answer);
     }
@@ -113,8 +114,9 @@ fn usage_error(error: &clap::Error) -> Refusal {
     Refusal::new(ErrorCode::Usage, first_paragraph.join(" ").trim_start_matches("error: "))
 }
 
-/// Runs a command that needs no `Invocation`, or passes any other command on.
-fn run(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
+/// Runs a command that needs no `Invocation`, or passes any other command on. `host` is the host
+/// that an error in JSON names, and becomes the snapshot's host once a snapshot is open.
+fn run(arguments: &Arguments, host: &mut Text) -> Result<ExitStatus, Refusal> {
     let global = &arguments.global;
     match global.color {
         ColorChoice::Auto => anstream::ColorChoice::Auto,
@@ -122,8 +124,15 @@ fn run(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
         ColorChoice::Never => anstream::ColorChoice::Never,
     }
     .write_global();
+    let mut open = || {
+        let invocation = Invocation::open(global)?;
+        if let Source::Saved(saved, _) = &invocation.source {
+            host.clone_from(&saved.machine.name);
+        }
+        Ok::<_, Refusal>(invocation)
+    };
     let Some(command) = &arguments.command else {
-        return run_without_command(arguments);
+        return run_without_command(open()?, arguments);
     };
     if arguments.unit.is_some() {
         return Err(Refusal::new(
@@ -142,24 +151,24 @@ fn run(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
             Ok(()) => Ok(ExitStatus::Clear),
             Err(error) => Err(Refusal::new(ErrorCode::Helper, io_error_text(&error))),
         },
-        _ => run_on_host(Invocation::open(global)?, command),
+        _ => run_on_host(open()?, command),
     }
 }
 
 /// Opens the live screen, or prints `tree` if JSON is wanted or no terminal can show the screen.
-fn run_without_command(arguments: &Arguments) -> Result<ExitStatus, Refusal> {
+fn run_without_command(
+    invocation: Invocation,
+    arguments: &Arguments,
+) -> Result<ExitStatus, Refusal> {
     let global = &arguments.global;
-    let invocation = Invocation::open(global)?;
     if global.json
         || !io::stdout().is_terminal()
         || !TerminalCapabilities::detect(&io::stdout()).can_move_cursor
     {
         return run_on_host(invocation, &CliCommand::Tree { unit: arguments.unit.clone() });
     }
-    let first_unit = match &arguments.unit {
-        Some(name) => Some((invocation.manager()?, name.clone())),
-        None => None,
-    };
+    let manager = invocation.manager()?;
+    let first_unit = arguments.unit.clone().map(|name| (manager, name));
     crate::tui::run(invocation.source, first_unit, global.read_only, !arguments.no_mouse)?;
     Ok(ExitStatus::Clear)
 }
@@ -176,6 +185,8 @@ fn watch(global: &GlobalOptions) -> Result<ExitStatus, Refusal> {
 /// Scans the host, and runs a command that reads or changes it.
 fn run_on_host(mut invocation: Invocation, command: &CliCommand) -> Result<ExitStatus, Refusal> {
     scan_for(command, &mut invocation.source);
+    // A mistyped `--user-manager` is an error even if the command names no unit.
+    invocation.manager()?;
     // The process is about to end, and freeing a large host piece by piece would only delay that.
     let mut invocation = ManuallyDrop::new(invocation);
     let invocation = &mut *invocation;

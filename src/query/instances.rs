@@ -51,6 +51,21 @@ pub fn running_elsewhere(inquiry: &Inquiry, unit: &UnitId) -> Vec<Pid> {
     pids.filter(|pid| inquiry.host.stat(*pid).is_some_and(|stat| !is_copy(stat.ppid))).collect()
 }
 
+/// Returns whether the process is the daemon that its own service's unit file starts. Two services
+/// can have one command line, and differ in their directory, user or environment. A transient
+/// service does not count, because that is how a daemon is started by hand.
+pub fn has_service_of_its_own(inquiry: &Inquiry, pid: Pid) -> bool {
+    let Some(process) = inquiry.host.process(pid) else {
+        return false;
+    };
+    matches!(inquiry.role(pid), Role::Main | Role::Worker)
+        && inquiry.files(&process.unit).is_some_and(|files| !files.is_transient())
+        && daemon_command(inquiry, &process.unit).is_some_and(|exec| {
+            runs_program(inquiry, pid, &exec)
+                && inquiry.command(pid).is_some_and(|it| has_same_arguments(it, &exec))
+        })
+}
+
 /// Returns the processes whose `comm` is that of the command's program, its script or any
 /// interpreter, and those that may be daemons under another name. They are sorted.
 fn candidates(inquiry: &Inquiry, exec: &Exec) -> Vec<Pid> {

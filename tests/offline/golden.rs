@@ -85,7 +85,7 @@ fn with_pids(host: &str, question: &str) -> String {
 fn json_in_lines(json: &str) -> String {
     let mut object: Value = serde_json::from_str(json).unwrap();
     object.sort_all_objects();
-    // An error names the machine that runs the binary, even when the question is about a snapshot.
+    // An error that comes before a snapshot is open names the machine that runs the binary.
     let machine = fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
     if object.get("error").is_some() && object["host"] == machine.trim_end() {
         object["host"] = "(the machine that runs the test)".into();
@@ -619,6 +619,7 @@ fn errors() {
             (DEMO, "tree 99999"),
             (DEMO, "tree :1"),
             (DEMO, "--user-manager nobody-at-all tree cron"),
+            (DEMO, "--user-manager nobody-at-all check"),
             (DEMO, "why salt-minion --since never"),
             (DEMO, "move 1 --dry-run"),
             (DEMO, "move 99999 --dry-run"),

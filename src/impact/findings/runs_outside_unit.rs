@@ -4,7 +4,7 @@
 use crate::host::UnitId;
 use crate::output::finding::{Code, Finding, Severity};
 use crate::output::fixes::systemctl_for_unit;
-use crate::query::instances::running_elsewhere;
+use crate::query::instances::{has_service_of_its_own, running_elsewhere};
 use crate::query::{Inquiry, rescues};
 use crate::text::words;
 
@@ -25,7 +25,8 @@ pub const RUNS_OUTSIDE_UNIT: Code = Code {
 
 /// Returns a finding if the service is stopped, and its command runs in another unit.
 pub fn check(inquiry: &Inquiry, unit: &UnitId) -> Option<Finding> {
-    let copies = running_elsewhere(inquiry, unit);
+    let mut copies = running_elsewhere(inquiry, unit);
+    copies.retain(|pid| !has_service_of_its_own(inquiry, *pid));
     let first_copy = inquiry.host.process(*copies.first()?)?;
     // In unitscope 0.1, `promote --at-boot` wrote a service that replaces a running process at the
     // next boot. Until then that process is meant to run in the service's place.
