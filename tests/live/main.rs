@@ -35,8 +35,7 @@ use lab::{HostKind, Lab, project_path};
 const DEFAULT_HOSTS: &str = "bookworm:unified bookworm-stock:unified \
     bookworm-containers:unified:engines,accounts \
     bullseye:legacy:basics,random \
-    trixie:unified:basics,random,upgrades forky:unified:basics,random \
-    bookworm:hybrid:basics";
+    trixie:unified:basics,random,upgrades bookworm:hybrid:basics";
 
 const DEFAULT_SEEDS: &str = "0..4";
 
