@@ -85,7 +85,7 @@ fn runs_program_of(inquiry: &Inquiry, unit: &UnitId, pid: Pid) -> bool {
     // Only the arguments tell apart the uses of a tool such as `ssh` or `socat`.
     if GENERAL_TOOLS.contains(file_name(exec.path.bytes())) {
         return programs::runs_command(inquiry, pid, exec)
-            && inquiry.command(pid).is_some_and(|command| has_same_arguments(command, exec));
+            && has_same_arguments(inquiry, pid, exec);
     }
     runs_program(inquiry, pid, exec) || is_start_script_of(inquiry, unit, exec, pid)
 }

@@ -61,8 +61,7 @@ pub fn has_service_of_its_own(inquiry: &Inquiry, pid: Pid) -> bool {
     matches!(inquiry.role(pid), Role::Main | Role::Worker)
         && inquiry.files(&process.unit).is_some_and(|files| !files.is_transient())
         && daemon_command(inquiry, &process.unit).is_some_and(|exec| {
-            runs_program(inquiry, pid, &exec)
-                && inquiry.command(pid).is_some_and(|it| has_same_arguments(it, &exec))
+            runs_program(inquiry, pid, &exec) && has_same_arguments(inquiry, pid, &exec)
         })
 }
 
@@ -112,7 +111,7 @@ fn is_copy_of(inquiry: &Inquiry, pid: Pid, unit: &UnitId, exec: &Exec) -> bool {
     // Only the arguments tell apart the uses of a general tool, or the instances of a template.
     let needs_same_args = GENERAL_TOOLS.contains(program) || unit.is_instance();
     could_be_program
-        && (!needs_same_args || has_same_arguments(command, exec))
+        && (!needs_same_args || has_same_arguments(inquiry, pid, exec))
         && runs_program(inquiry, pid, exec)
 }
 
@@ -140,7 +139,7 @@ fn is_started_by_script(
 /// Returns whether a process with the service's program stands in the service's place, and is not
 /// some other use of that program.
 fn is_stray_copy(inquiry: &Inquiry, pid: Pid, unit: &UnitId, exec: &Exec) -> bool {
-    let has_same_args = inquiry.command(pid).is_some_and(|it| has_same_arguments(it, exec));
+    let has_same_args = has_same_arguments(inquiry, pid, exec);
     // The process is a separate daemon, and no copy, if another service runs the program in its own
     // right: as an instance of a template, or with other arguments. The same goes for a process
     // outside the manager of a user's service.

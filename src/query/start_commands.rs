@@ -5,7 +5,7 @@ use super::inquiry::Inquiry;
 use super::programs;
 use crate::host::known_programs::{READABLE_SHELLS, WRAPPERS_WITH_OPTIONS};
 use crate::host::program::is_interpreter_binary;
-use crate::host::{CommandLine, Exec, Pid, SearchKind, UnitFiles, UnitId, is_packaged_file};
+use crate::host::{Exec, Pid, SearchKind, UnitFiles, UnitId, is_packaged_file};
 use crate::text::{Text, file_name};
 
 /// A shorter name is the beginning of too many others to show that two belong together.
@@ -72,9 +72,12 @@ pub fn runs_program(inquiry: &Inquiry, pid: Pid, exec: &Exec) -> bool {
     programs::runs_command(inquiry, pid, exec) || is_link_to_executable(inquiry, exec, pid)
 }
 
-/// Returns whether the command line has the arguments of `exec` after the program, or after an
-/// interpreter and its script.
-pub fn has_same_arguments(command: &CommandLine, exec: &Exec) -> bool {
+/// Returns whether the process's command line has the arguments of `exec` after the program, or
+/// after an interpreter and its script.
+pub fn has_same_arguments(inquiry: &Inquiry, pid: Pid, exec: &Exec) -> bool {
+    let Some(command) = inquiry.command(pid) else {
+        return false;
+    };
     let args: Vec<&[u8]> = command.args().collect();
     let wanted: Vec<&[u8]> = exec.args.iter().skip(1).map(Text::bytes).collect();
     match args.strip_suffix(wanted.as_slice()) {
