@@ -17,9 +17,8 @@ pub(super) struct Ancestors {
 impl Ancestors {
     pub fn new(context: &RiskContext) -> Self {
         let inquiry = context.inquiry;
-        let stops = context.stopping.iter().flat_map(|entry| entry.process_stops());
-        let handlers: FxHashMap<Pid, Signal> = stops
-            .filter_map(|stop| Some((stop.pid, stop.handled?)))
+        let handlers: FxHashMap<Pid, Signal> = context
+            .stop_signal_handlers()
             // These are known not to kill their descendants when they are told to stop.
             .filter(|(pid, _)| {
                 !inquiry.is_service_manager(*pid)

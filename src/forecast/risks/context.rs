@@ -12,8 +12,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::risk::Risk;
 use crate::forecast::affected::{AffectedUnit, AffectedUnits};
 use crate::forecast::scenario::Scenario;
-use crate::host::{Descriptors, Pid, StopSettings, UnitKind};
+use crate::host::known_programs::SHELLS;
+use crate::host::{Descriptors, Pid, Signal, StopSettings, UnitKind};
 use crate::query::{Inquiry, rescues};
+use crate::text::file_name;
 
 /// One way in which a surviving process can depend on something that ends.
 ///
@@ -107,6 +109,13 @@ impl<'s, 'h> RiskContext<'s, 'h> {
         services.filter_map(|entry| Some((*entry, self.inquiry.stop_settings(&entry.unit)?)))
     }
 
+    /// Returns the processes that can act on a signal that their stop sends, each with that signal.
+    pub fn stop_signal_handlers(&self) -> impl Iterator<Item = (Pid, Signal)> {
+        let stops = self.stopping.iter().flat_map(|entry| entry.process_stops());
+        let handlers = stops.filter_map(|stop| Some((stop.pid, stop.handled?)));
+        handlers.filter(|&(pid, signal)| !is_shell_without_trap(self.inquiry, pid, signal))
+    }
+
     /// Returns the open descriptors of the processes that end, in the order of their PIDs.
     pub fn ending_descriptors(&self) -> Vec<&'h Descriptors> {
         let mut pids: Vec<Pid> = self.ending.iter().copied().collect();
@@ -127,4 +136,23 @@ pub(super) fn processes_from_unit(inquiry: &Inquiry, affected: &AffectedUnit) ->
     pids.extend(rescues::rescued_from(inquiry, &affected.unit));
     pids.extend(affected.process_stops().iter().map(|stop| stop.pid));
     pids
+}
+
+/// Returns whether the process is known to be a shell.
+pub(super) fn is_shell(inquiry: &Inquiry, pid: Pid) -> bool {
+    inquiry.host.stat(pid).is_some_and(|stat| {
+        // The kernel names a script's process after the script, and not after its shell.
+        let program = inquiry.command(pid).and_then(|command| command.args().next());
+        program.map(file_name).into_iter().chain([stat.name.bytes()]).any(|it| SHELLS.contains(it))
+    })
+}
+
+/// Returns whether the process is known to be a shell that has no trap for the signal. A shell
+/// blocks signals for a moment whenever it forks, but never reads them as a daemon with a signalfd
+/// does.
+fn is_shell_without_trap(inquiry: &Inquiry, pid: Pid, signal: Signal) -> bool {
+    inquiry.ignoring_gaps(|| {
+        inquiry.signal_state(pid).is_some_and(|state| !state.masks.caught.has(signal))
+            && is_shell(inquiry, pid)
+    })
 }

@@ -3,12 +3,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::context::{RiskContext, RiskRule};
+use super::context::{RiskContext, RiskRule, is_shell};
 use super::risk::Risk;
 use crate::host::Pid;
-use crate::host::known_programs::SHELLS;
 use crate::query::logins;
-use crate::text::file_name;
 
 /// The rule for the members of such a shell's process group.
 pub(super) struct ProcessGroups {
@@ -18,16 +16,11 @@ pub(super) struct ProcessGroups {
 impl ProcessGroups {
     pub fn new(context: &RiskContext) -> Self {
         let inquiry = context.inquiry;
-        let stops = context.stopping.iter().flat_map(|entry| entry.process_stops());
-        let shells = stops.filter_map(|stop| {
-            let risk = Risk::ProcessGroup { shell: stop.pid, handles: stop.handled? };
-            let stat = inquiry.host.stat(stop.pid)?;
-            // The kernel names a script's process after the script, and not after its shell.
-            let program = inquiry.command(stop.pid)?.args().next().map(file_name);
-            let is_shell =
-                program.into_iter().chain([stat.name.bytes()]).any(|name| SHELLS.contains(name));
-            let is_script = is_shell && !logins::is_interactive_shell(inquiry, stop.pid);
-            is_script.then_some((stat.process_group, risk))
+        let shells = context.stop_signal_handlers().filter_map(|(shell, handles)| {
+            let group = inquiry.host.stat(shell)?.process_group;
+            let is_script =
+                is_shell(inquiry, shell) && !logins::is_interactive_shell(inquiry, shell);
+            is_script.then_some((group, Risk::ProcessGroup { shell, handles }))
         });
         Self { by_group: shells.collect() }
     }
