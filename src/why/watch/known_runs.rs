@@ -4,7 +4,7 @@
 //! unit replaces the known run. If the sample shows another run or none, the known run has ended
 //! and is handed back with its processes. Times are microseconds on the monotonic clock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
@@ -76,7 +76,7 @@ struct UnitSample {
 }
 
 /// Some units as they are now. A unit whose manager has not answered has no sample.
-pub struct Samples(Vec<(UnitId, Option<UnitSample>)>);
+pub struct Samples(BTreeMap<UnitId, Option<UnitSample>>);
 
 /// The current run of each unit that can have processes.
 #[derive(Default)]
@@ -164,8 +164,34 @@ impl KnownRuns {
     }
 
     /// Samples the units that have changed.
+    ///
+    /// A unit can stop between the listing and its sample. It then looks like a running service
+    /// without a main process, whose orphans pass for its own daemons. So such a unit is listed and
+    /// sampled once more.
     pub fn sample(&self, collector: &mut Collector) -> Samples {
         collector.ask(connect_to_user_managers);
+        let mut samples = BTreeMap::new();
+        let mut listed_again = BTreeSet::new();
+        loop {
+            let mut doubtful = Vec::new();
+            for (unit, sample) in self.sample_changed_units(collector) {
+                if sample.as_ref().is_some_and(|it| self.may_have_stopped_since_listing(&unit, it))
+                    && listed_again.insert(unit.clone())
+                {
+                    doubtful.push(unit.clone());
+                }
+                samples.insert(unit, sample);
+            }
+            if doubtful.is_empty() {
+                return Samples(samples);
+            }
+            collector.refresh_units(&[]);
+            collector.changed_units.extend(doubtful);
+        }
+    }
+
+    /// Returns a sample of each unit that has changed, by the last listing.
+    fn sample_changed_units(&self, collector: &mut Collector) -> Vec<(UnitId, Option<UnitSample>)> {
         let units = self.take_changed_units(collector);
         for unit in &units {
             // Drop the cached properties, so that the sample reads them from systemd again.
@@ -176,7 +202,17 @@ impl KnownRuns {
                 units.iter().map(|unit| sample_unit(inquiry, unit, self.runs.get(unit))).collect()
             })
             .value;
-        Samples(units.into_iter().zip(samples).collect())
+        units.into_iter().zip(samples).collect()
+    }
+
+    /// Returns whether the unit is listed as running, although its known run has lost its main
+    /// process or its ID.
+    fn may_have_stopped_since_listing(&self, unit: &UnitId, sample: &UnitSample) -> bool {
+        self.runs.get(unit).zip(sample.run.as_ref()).is_some_and(|(known, run)| {
+            !sample.is_stopping
+                && run.main_pid.is_none()
+                && (known.main_pid.is_some() || known.id != run.id)
+        })
     }
 
     /// Replaces the known runs with the samples, and returns the runs that have ended.
